@@ -1,0 +1,135 @@
+#include "recording/decoder.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstring>
+#include <vector>
+
+namespace stallprof::recording {
+namespace {
+
+template <typename Plain>
+bool Take(std::string_view& bytes, Plain& value) {
+  if (bytes.size() < sizeof value) return false;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return true;
+}
+
+std::string_view UpToZero(std::string_view text) { return text.substr(0, text.find('\0')); }
+
+class Decoder {
+ public:
+  explicit Decoder(RecordVisitor& visitor) : visitor_(visitor) {}
+
+  // False if the record contradicts its own length or its stream.
+  bool Decode(RecordType type, std::string_view body) {
+    switch (type) {
+      case RecordType::kStream:
+        return Take(body, stream_) && (visitor_.OnStream(stream_), true);
+      case RecordType::kProcessStart:
+        return Plain(body, &RecordVisitor::OnProcessStart);
+      case RecordType::kThreadStart:
+        return Plain(body, &RecordVisitor::OnThreadStart);
+      case RecordType::kThreadClock:
+        return Plain(body, &RecordVisitor::OnThreadClock);
+      case RecordType::kRelease:
+        return Plain(body, &RecordVisitor::OnRelease);
+      case RecordType::kLoss:
+        return Plain(body, &RecordVisitor::OnLoss);
+      case RecordType::kProcessEnd:
+        return Plain(body, &RecordVisitor::OnProcessEnd);
+      case RecordType::kModule:
+        return WithText(body, &RecordVisitor::OnModule);
+      case RecordType::kFileMapping:
+        return WithText(body, &RecordVisitor::OnFileMapping);
+      case RecordType::kSample:
+        return Sample(body);
+      case RecordType::kAllocation:
+        return Allocation(body);
+      default:
+        return true;
+    }
+  }
+
+ private:
+  template <typename Record>
+  bool Plain(std::string_view body, void (RecordVisitor::*visit)(const Record&)) {
+    Record record{};
+    if (!Take(body, record)) return false;
+    (visitor_.*visit)(record);
+    return true;
+  }
+
+  template <typename Record>
+  bool WithText(std::string_view body,
+                void (RecordVisitor::*visit)(const Record&, std::string_view)) {
+    Record record{};
+    if (!Take(body, record)) return false;
+    (visitor_.*visit)(record, UpToZero(body));
+    return true;
+  }
+
+  bool Path(const PathDelta& delta, std::string_view added, CallPath& path) {
+    std::vector<Frame>& frames = last_paths_[stream_.id];
+    const std::size_t depth = std::size_t{delta.kept} + delta.added;
+    if (delta.kept > frames.size() || depth == 0 || depth > kMaxFrames ||
+        added.size() != delta.added * sizeof(Frame)) {
+      return false;
+    }
+    frames.resize(depth);
+    for (std::size_t i = depth; i > delta.kept; --i) Take(added, frames[i - 1]);
+    path = {frames, delta.complete != 0};
+    return true;
+  }
+
+  bool Sample(std::string_view body) {
+    DecodedSample sample{};
+    if (!Take(body, sample.record)) return false;
+    const std::uint16_t flags = sample.record.flags;
+    if ((flags & SampleRecord::kHasAccess) != 0 && !Take(body, sample.access.emplace())) {
+      return false;
+    }
+    if ((flags & SampleRecord::kHasRegistersX86) != 0 && !Take(body, sample.registers.emplace())) {
+      return false;
+    }
+    if (!Path(sample.record.path, body, sample.path)) return false;
+    visitor_.OnSample(sample);
+    return true;
+  }
+
+  bool Allocation(std::string_view body) {
+    AllocationRecord record{};
+    CallPath path{};
+    if (!Take(body, record) || !Path(record.path, body, path)) return false;
+    visitor_.OnAllocation(record, path);
+    return true;
+  }
+
+  RecordVisitor& visitor_;
+  StreamRecord stream_{};
+  absl::flat_hash_map<std::uint64_t, std::vector<Frame>> last_paths_;
+};
+
+}  // namespace
+
+absl::StatusOr<FileEnd> Decode(const std::filesystem::path& path, RecordVisitor& visitor,
+                               std::size_t& max_chunks) {
+  Decoder decoder(visitor);
+  bool sound = true;
+  std::size_t chunks = 0;
+  absl::StatusOr<FileEnd> end = ReadChunks(path, [&](std::string_view records) {
+    if (chunks == max_chunks) return false;
+    ++chunks;
+    const bool framed = ForEachRecord(records, [&](RecordType type, std::string_view body) {
+      sound = sound && decoder.Decode(type, body);
+    });
+    sound = sound && framed;
+    return sound;
+  });
+  max_chunks = chunks;
+  if (end.ok() && !sound) return FileEnd::kDamaged;
+  return end;
+}
+
+}  // namespace stallprof::recording

@@ -1,0 +1,53 @@
+// Reads a process's recording as typed records with whole call paths.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "recording/file.h"
+#include "recording/records.h"
+
+namespace stallprof::recording {
+
+struct CallPath {
+  std::span<const Frame> frames;  // Outermost first.
+  bool complete;
+};
+
+struct DecodedSample {
+  SampleRecord record;
+  std::optional<MemoryAccess> access;
+  std::optional<RegistersX86> registers;
+  CallPath path;  // Never empty.
+};
+
+// Records arrive in order within a stream, but streams take turns by the second: a module or a
+// block may be used by one stream before another announces it.
+class RecordVisitor {
+ public:
+  virtual ~RecordVisitor() = default;
+
+  virtual void OnStream(const StreamRecord& /*record*/) {}
+  virtual void OnProcessStart(const ProcessStartRecord& /*record*/) {}
+  virtual void OnThreadStart(const ThreadStartRecord& /*record*/) {}
+  virtual void OnThreadClock(const ThreadClockRecord& /*record*/) {}
+  virtual void OnModule(const ModuleRecord& /*record*/, std::string_view /*path*/) {}
+  virtual void OnSample(const DecodedSample& /*sample*/) {}
+  virtual void OnAllocation(const AllocationRecord& /*record*/, const CallPath& /*path*/) {}
+  virtual void OnRelease(const ReleaseRecord& /*record*/) {}
+  virtual void OnFileMapping(const FileMappingRecord& /*record*/, std::string_view /*path*/) {}
+  virtual void OnLoss(const LossRecord& /*record*/) {}
+  virtual void OnProcessEnd(const ProcessEndRecord& /*record*/) {}
+};
+
+// Skips records of unknown types. Stops after `max_chunks`, so that two passes over a file that
+// is still growing can see the same records; `max_chunks` is then set to the number read.
+absl::StatusOr<FileEnd> Decode(const std::filesystem::path& path, RecordVisitor& visitor,
+                               std::size_t& max_chunks);
+
+}  // namespace stallprof::recording

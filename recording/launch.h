@@ -1,0 +1,81 @@
+// What a launcher records about itself, and the names of the files in a run's directory.
+//
+//   job               the key of the job that owns the directory
+//   rankN.launch      one for each launcher: a Launch, and an Outcome when its program has ended
+//   rankN.S.rec       one for each program image under that launcher, by serial
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recording/file.h"
+
+namespace stallprof::recording {
+
+constexpr const char* kJobFile = "job";
+constexpr const char* kLaunchExtension = ".launch";
+constexpr const char* kProcessExtension = ".rec";
+
+std::filesystem::path LaunchPath(const std::filesystem::path& directory, int rank);
+std::filesystem::path ProcessPath(const std::filesystem::path& launch_path, std::uint32_t serial);
+
+struct SampledEvent {
+  std::string name;
+  std::string source;        // "timer", "software" or "hardware".
+  bool counts_time = false;  // Weights are nanoseconds rather than events.
+  bool sees_kernel = false;
+  std::uint64_t period = 0;  // 0 if it was sampled at a frequency.
+};
+
+struct Launch {
+  std::vector<std::string> command;
+  std::string host;
+  std::string architecture;
+  int rank = 0;
+  int ranks = 0;  // 0 outside a parallel job, or if its size is unknown.
+  bool parallel = false;
+  int launcher_pid = 0;
+  std::uint64_t launcher_start_ticks = 0;  // With the pid, tells whether it is still running.
+  std::uint64_t start_ns = 0;
+  std::uint64_t start_unix_ns = 0;  // The same instant, to compare hosts by.
+  std::uint64_t l2_bytes = 0;       // 0 if unknown.
+  std::uint64_t page_bytes = 0;
+  bool heap_tracked = true;
+  std::vector<SampledEvent> events;
+  std::vector<std::string> notes;
+};
+
+struct Outcome {
+  std::uint64_t end_ns = 0;
+  int exit_code = 0;
+  int signal = 0;                    // The signal that ended the program, or 0.
+  std::uint64_t program_cpu_ns = 0;  // With the descendants that it waited for.
+  std::uint64_t launcher_cpu_ns = 0;
+  std::uint64_t unwritten_samples = 0;
+  bool processes_remain = false;
+  std::vector<std::string> notes;
+};
+
+absl::Status Append(FileWriter& file, const Launch& launch);
+absl::Status Append(FileWriter& file, const Outcome& outcome);
+
+struct LaunchFile {
+  std::optional<Launch> launch;
+  std::optional<Outcome> outcome;  // The last one written.
+  FileEnd end = FileEnd::kWhole;
+};
+
+absl::StatusOr<LaunchFile> ReadLaunchFile(const std::filesystem::path& path);
+
+// When a live process started, in the kernel's clock ticks (0 if that is hidden); nothing if it
+// has ended.
+std::optional<std::uint64_t> ProcessStartTicks(int pid);
+
+std::string HostName();
+
+}  // namespace stallprof::recording

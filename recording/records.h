@@ -1,0 +1,194 @@
+// The records that rings carry and recordings store. docs/recordings.md describes the format.
+//
+// These layouts are stored on users' disks: add a record type or a flag, but never move a field.
+// Every record is little-endian and a multiple of 8 bytes. Times are CLOCK_MONOTONIC.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace stallprof::recording {
+
+enum class RecordType : std::uint32_t {
+  kStream = 1,
+  kProcessStart = 2,
+  kThreadStart = 3,
+  kThreadClock = 4,
+  kModule = 5,
+  kSample = 6,
+  kAllocation = 7,
+  kRelease = 8,
+  kFileMapping = 9,
+  kLoss = 10,
+  kProcessEnd = 11,
+  kLaunch = 12,   // JSON text: see launch.h.
+  kOutcome = 13,  // Likewise.
+};
+
+struct RecordHeader {
+  RecordType type;
+  std::uint32_t bytes;  // Of the whole record, with this header.
+};
+
+constexpr std::size_t PadToWord(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
+
+// A place in the code: a module's id in the top 16 bits, and below them an address as the module's
+// ELF file numbers it. Module 0 is code with no file, at its address in memory. A caller's frame
+// lies inside its call instruction, so every frame can be looked up as it is.
+using Frame = std::uint64_t;
+
+constexpr Frame MakeFrame(std::uint32_t module, std::uint64_t address) {
+  return (std::uint64_t{module} << 48) | (address & ((std::uint64_t{1} << 48) - 1));
+}
+constexpr std::uint32_t FrameModule(Frame frame) { return static_cast<std::uint32_t>(frame >> 48); }
+constexpr std::uint64_t FrameAddress(Frame frame) { return MakeFrame(0, frame); }
+
+// Stands for the middle of a call path that is longer than kMaxFrames.
+constexpr Frame kOmittedFrames = ~Frame{0};
+constexpr std::size_t kMaxFrames = 4096;
+
+// A call path, as a change to the one before it in its stream: that path's `kept` outermost frames
+// stay, and `added` frames, innermost first, end the record.
+struct PathDelta {
+  std::uint16_t kept;
+  std::uint16_t added;
+  std::uint32_t complete;  // 1 if the walk reached the thread's first frame.
+};
+
+// The records that follow, up to the next StreamRecord, came in order from this ring.
+struct StreamRecord {
+  static constexpr RecordType kType = RecordType::kStream;
+  std::uint64_t id;
+};
+
+struct ProcessStartRecord {
+  static constexpr RecordType kType = RecordType::kProcessStart;
+  std::uint64_t time_ns;
+  std::uint32_t pid;
+  std::uint32_t parent_pid;
+  std::uint32_t serial;       // Numbers the program images of one launch, from 1.
+  std::uint32_t forked_from;  // The serial of the image whose memory it inherited, or 0.
+};
+
+struct CpuClocks {
+  std::uint64_t total_ns;  // Exact.
+  std::uint64_t user_tick_ns;
+  std::uint64_t kernel_tick_ns;
+};
+
+// The stream belongs to this thread until its next ThreadStartRecord.
+struct ThreadStartRecord {
+  static constexpr RecordType kType = RecordType::kThreadStart;
+  std::uint64_t time_ns;
+  std::uint64_t tid;
+  std::uint64_t stack_low;
+  std::uint64_t stack_high;
+  CpuClocks clocks;  // Not zero after an exec.
+};
+
+struct ThreadClockRecord {
+  static constexpr RecordType kType = RecordType::kThreadClock;
+  std::uint64_t time_ns;
+  std::uint32_t tid;
+  std::uint32_t ended;
+  CpuClocks clocks;
+  std::uint64_t sampler_ns;   // Spent in the handler and in tracking blocks, so far.
+  std::array<char, 16> name;  // Empty if another thread wrote the record.
+};
+
+// Followed by the file's path, padded with zeros.
+struct ModuleRecord {
+  static constexpr RecordType kType = RecordType::kModule;
+  enum Role : std::uint16_t { kLibrary = 0, kProgram = 1, kLoader = 2, kVdso = 3, kSampler = 4 };
+  std::uint64_t time_ns;
+  std::uint32_t id;
+  Role role;
+  std::uint16_t build_id_bytes;
+  std::uint64_t bias;  // Address in memory minus address in the file.
+  std::uint64_t start;
+  std::uint64_t end;
+  std::uint64_t file_bytes;  // With modified_ns, identifies a file that has no build ID.
+  std::uint64_t modified_ns;
+  std::array<std::uint8_t, 32> build_id;
+};
+
+// What the event itself said about the access, as perf_event gives it.
+struct MemoryAccess {
+  std::uint64_t address;
+  std::uint64_t latency;
+  std::uint64_t data_source;
+};
+
+// x86-64 general registers in encoding order: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15.
+struct RegistersX86 {
+  std::array<std::uint64_t, 16> general;
+  std::uint64_t flags;
+};
+
+// Followed by a MemoryAccess and a RegistersX86, each if its flag is set, and then by frames.
+struct SampleRecord {
+  static constexpr RecordType kType = RecordType::kSample;
+  enum Flag : std::uint16_t { kInKernel = 1, kHasAccess = 2, kHasRegistersX86 = 4 };
+  std::uint64_t time_ns;
+  std::uint64_t weight;  // Nanoseconds or events.
+  std::uint32_t cpu;
+  std::uint16_t event;  // Index into the launch's events.
+  std::uint16_t flags;
+  PathDelta path;
+};
+
+// Heap blocks are tracked more densely where the heap first reaches a region of this size.
+constexpr std::uint64_t kHeapRegionBytes = std::uint64_t{32} * 1024;
+
+// A tracked block. Its chance of being tracked was (1 - exp(-bytes / mean_bytes)) / thinning, where
+// the first factor is 1 if mean_bytes is 0. Followed by frames.
+struct AllocationRecord {
+  static constexpr RecordType kType = RecordType::kAllocation;
+  enum Flag : std::uint16_t { kAnonymousMapping = 1, kInFreshRegion = 2 };
+  std::uint64_t time_ns;
+  std::uint64_t address;
+  std::uint64_t bytes;
+  std::uint32_t thinning;
+  std::uint16_t mean_bytes;
+  std::uint16_t flags;
+  PathDelta path;
+};
+
+struct ReleaseRecord {
+  static constexpr RecordType kType = RecordType::kRelease;
+  std::uint64_t time_ns;
+  std::uint64_t address;
+  std::uint64_t unmapped_bytes;  // 0 for a block given back to the allocator.
+};
+
+// Followed by the file's path, padded with zeros.
+struct FileMappingRecord {
+  static constexpr RecordType kType = RecordType::kFileMapping;
+  std::uint64_t time_ns;
+  std::uint64_t address;
+  std::uint64_t bytes;
+};
+
+struct LossRecord {
+  static constexpr RecordType kType = RecordType::kLoss;
+  enum Cause : std::uint32_t {
+    kSamples = 1,       // A ring or a kernel buffer was full.
+    kHeapRecords = 2,   // A ring was full.
+    kThrottled = 3,     // The kernel held an event back for firing too often.
+    kSourceFailed = 4,  // A thread could not open a source, because of `error`.
+    kSignalTaken = 5,   // A thread stopped sampling while the program's own SIGURG was pending.
+    kRingDamaged = 6,   // The program overwrote a ring.
+  };
+  Cause cause;
+  std::uint32_t error;
+  std::uint64_t count;
+};
+
+// The last record of a whole recording, from the launcher.
+struct ProcessEndRecord {
+  static constexpr RecordType kType = RecordType::kProcessEnd;
+  std::uint64_t noticed_ns;
+};
+
+}  // namespace stallprof::recording
