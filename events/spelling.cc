@@ -1,0 +1,58 @@
+#include "events/spelling.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace stallprof::events {
+namespace {
+
+std::string Fold(std::string_view name) {
+  std::string folded(name);
+  for (char& letter : folded) {
+    letter = letter == '_' ? '-' : letter == '.' ? ':' : absl::ascii_tolower(letter);
+  }
+  return folded;
+}
+
+std::size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::vector<std::string> NearestNames(std::string_view typed,
+                                      const std::vector<std::string>& names) {
+  constexpr std::size_t kLongestName = 256;
+  const std::string wanted = Fold(typed.substr(0, kLongestName));
+  std::multimap<std::size_t, std::string> by_distance;
+  std::set<std::string> seen;
+  for (const std::string& name : names) {
+    const std::string folded = Fold(name);
+    const std::size_t distance = EditDistance(wanted, folded);
+    const bool is_part = wanted.size() >= 3 && folded.find(wanted) != std::string::npos;
+    if ((distance <= 1 + wanted.size() / 3 || is_part) && seen.insert(folded).second) {
+      by_distance.emplace(distance, name);
+    }
+  }
+  std::vector<std::string> nearest;
+  for (const auto& [distance, name] : by_distance) {
+    if (nearest.size() < 3) nearest.push_back(name);
+  }
+  return nearest;
+}
+
+}  // namespace stallprof::events

@@ -1,0 +1,17 @@
+add_library(sampler SHARED
+  bytes.cc call_path.cc environment.cc exec_hooks.cc handler.cc heap.cc malloc_hooks.cc
+  mmap_hooks.cc modules.cc new_hooks.cc next.cc process.cc signal_hooks.cc signals.cc sources.cc
+  symbols.cc system.cc thread.cc thread_hooks.cc tracked_blocks.cc)
+stallprof_in_process(sampler)
+set_source_files_properties(bytes.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
+set_target_properties(sampler PROPERTIES
+  OUTPUT_NAME stallprof-sampler
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stallprof)
+target_link_libraries(sampler PRIVATE events_core recording_core unwind_core)
+
+# initfirst: start before the constructors of the program's libraries, which allocate and compute.
+# libpthread: before glibc 2.34 the thread functions are there, and it keeps its place as first.
+target_link_options(sampler PRIVATE
+  -static-libgcc -fno-sanitize=all
+  LINKER:-z,now,-z,initfirst,-z,defs,--hash-style=gnu,--exclude-libs,ALL
+  LINKER:--no-as-needed,-l:libpthread.so.0,--as-needed)

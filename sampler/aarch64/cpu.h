@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ucontext.h>
+
+#include "recording/records.h"
+
+namespace stallprof::sampler {
+
+constexpr const char* kVdsoClockFunction = "__kernel_clock_gettime";
+
+inline long RawSyscall(long number, long a, long b, long c, long d, long e, long f) {
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = a;
+  register long x1 asm("x1") = b;
+  register long x2 asm("x2") = c;
+  register long x3 asm("x3") = d;
+  register long x4 asm("x4") = e;
+  register long x5 asm("x5") = f;
+  asm volatile("svc 0"
+               : "+r"(x0)
+               : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+               : "memory");
+  return x0;
+}
+
+// Calls `function(argument)` with the stack pointer at `top`, which is a multiple of 16.
+inline void CallOnStack(void* top, void (*function)(void*), void* argument) {
+  register void* x0 asm("x0") = argument;
+  register void (*x1)(void*) asm("x1") = function;
+  register void* x2 asm("x2") = top;
+  asm volatile("mov x19, sp; mov sp, x2; blr x1; mov sp, x19"
+               : "+r"(x0), "+r"(x1), "+r"(x2)
+               :
+               : "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
+                 "x16", "x17", "x18", "x19", "x30", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7",
+                 "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27",
+                 "v28", "v29", "v30", "v31", "cc", "memory");
+}
+
+// False on a machine for whose registers there is no address recovery.
+inline bool CopyRegistersForRecovery(const ucontext_t& /*context*/,
+                                     recording::RegistersX86& /*copy*/) {
+  return false;
+}
+
+}  // namespace stallprof::sampler

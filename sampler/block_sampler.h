@@ -1,0 +1,94 @@
+// Decides which heap blocks to track, so that tracking takes a fixed share of a thread's time.
+//
+// Two budgets, for small and for large blocks, fill with the thread's CPU time and are spent on
+// walks. While one is full every block is tracked; as it empties, the mean distance between
+// tracked bytes doubles step by step. Small blocks first pass a countdown of bytes, which is all
+// that the usual malloc sees. The chance of each decision is recorded, so sums stay unbiased.
+//
+// Integers only: floating point would raise the program's exception flags. One per thread state;
+// never called from the handler.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace stallprof::sampler {
+
+constexpr std::size_t kLargeBlockBytes = 4096;
+
+class BlockSampler {
+ public:
+  void Reset(std::uint64_t seed) { *this = BlockSampler{seed | 1}; }
+
+  BlockSampler() = default;
+
+  // The mean of the next countdown; 0 while every block is to be tracked.
+  std::uint16_t MeanCountdownBytes() const {
+    const int level = Level(small_debt_ns_, kSmallCreditNs);
+    return level == 0 ? 0 : static_cast<std::uint16_t>(8 << std::min(level, kCountdownLevels));
+  }
+
+  // Exponentially distributed, so that a block of n bytes ends it with chance 1 - exp(-n / mean).
+  std::int64_t DrawCountdown(std::uint16_t mean_bytes) {
+    // In 16-bit fixed point: -log2(u) = zeros + 1 - log2(1 + f), log2(1 + f) ~ f + 0.3466 f (1 -
+    // f).
+    const std::uint64_t uniform = Random() | 1;
+    const std::uint64_t zeros = std::countl_zero(uniform);
+    const std::uint64_t f = (uniform << zeros << 1) >> 48;
+    const std::uint64_t log2 = ((zeros + 1) << 16) - f - ((f * (65536 - f) * 22714) >> 32);
+    constexpr std::uint64_t kLn2 = 45426;
+    return static_cast<std::int64_t>((log2 * kLn2 * mean_bytes) >> 32) + 1;
+  }
+
+  // For a large block, or a small one that ended a countdown: one in this many is tracked.
+  std::uint32_t Thinning(std::size_t bytes) const {
+    if (bytes < kLargeBlockBytes) {
+      return 1U << std::max(Level(small_debt_ns_, kSmallCreditNs) - kCountdownLevels, 0);
+    }
+    const std::uint64_t mean_bytes = std::uint64_t{16} << Level(large_debt_ns_, kLargeCreditNs);
+    return static_cast<std::uint32_t>(std::max<std::uint64_t>(mean_bytes / bytes, 1));
+  }
+
+  bool Chooses(std::uint32_t thinning) { return ((Random() >> 32) * thinning) >> 32 == 0; }
+
+  void Spend(std::size_t bytes, std::uint64_t cost_ns) {
+    // More than this is a page fault or a lost time slice, which says nothing of the next walk.
+    constexpr std::uint64_t kMaxCostNs = 30'000;
+    const bool is_small = bytes < kLargeBlockBytes;
+    std::uint64_t& debt_ns = is_small ? small_debt_ns_ : large_debt_ns_;
+    debt_ns = std::min(debt_ns + std::min(cost_ns, kMaxCostNs),
+                       is_small ? kSmallCreditNs : kLargeCreditNs);
+  }
+
+  // Each budget gains 1/400 of the CPU time that has passed.
+  void Earn(std::uint64_t cpu_ns) {
+    small_debt_ns_ -= std::min(small_debt_ns_, cpu_ns / 400);
+    large_debt_ns_ -= std::min(large_debt_ns_, cpu_ns / 400);
+  }
+
+ private:
+  static constexpr std::uint64_t kSmallCreditNs = 2'000'000;
+  static constexpr std::uint64_t kLargeCreditNs = 4'000'000;
+  static constexpr int kLevels = 22;
+  static constexpr int kCountdownLevels = 10;  // Up to 8 KiB, so that fresh regions are noticed.
+
+  explicit BlockSampler(std::uint64_t seed) : random_(seed), small_debt_ns_(0), large_debt_ns_(0) {}
+
+  static int Level(std::uint64_t debt_ns, std::uint64_t credit_ns) {
+    return static_cast<int>(debt_ns * kLevels / credit_ns);
+  }
+
+  std::uint64_t Random() {  // xorshift64*
+    random_ ^= random_ >> 12;
+    random_ ^= random_ << 25;
+    random_ ^= random_ >> 27;
+    return random_ * 0x2545f4914f6cdd1d;
+  }
+
+  std::uint64_t random_;
+  std::uint64_t small_debt_ns_;
+  std::uint64_t large_debt_ns_;
+};
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,103 @@
+#include "sampler/call_path.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sampler/modules.h"
+#include "sampler/system.h"
+
+namespace stallprof::sampler {
+namespace {
+
+using recording::kMaxFrames;
+
+// A path that is too long keeps both its ends.
+constexpr std::size_t kOuterFrames = 1024;
+constexpr std::size_t kInnerFrames = kMaxFrames - kOuterFrames;
+
+constinit unwind::RuleCache rule_cache;
+
+// Reads the thread's own stack directly. Anything else (a coroutine's stack, an alternate signal
+// stack, a wild pointer) is tried through the kernel first, once for each page.
+class StackReader {
+ public:
+  StackReader(StackBounds stack, std::uint64_t sp) {
+    // The low bound is approximate, so a stack pointer near it may belong to some other stack.
+    if (sp < stack.high && stack.high - sp < (stack.high - stack.low) / 2) {
+      low_ = sp;
+      bytes_ = stack.high - sp;
+    }
+  }
+
+  bool Read(std::uint64_t address, std::uint64_t& word) {
+    if (address % 4 != 0 || address - low_ >= bytes_) {
+      constexpr std::uint64_t kPageBytes = 4096;
+      if (address - readable_page_ > kPageBytes - sizeof word || readable_page_ == 0) {
+        if (!IsReadable(address)) return false;
+        readable_page_ = address & -kPageBytes;
+      }
+    }
+    std::memcpy(&word, reinterpret_cast<const void*>(address), sizeof word);
+    return true;
+  }
+
+ private:
+  std::uint64_t low_ = 0;
+  std::uint64_t bytes_ = 0;
+  std::uint64_t readable_page_ = 0;
+};
+
+recording::Frame FrameAt(const unwind::CodeModule* module, std::uint64_t pc) {
+  return module == nullptr ? recording::MakeFrame(0, pc)
+                           : recording::MakeFrame(module->id, pc - module->bias);
+}
+
+}  // namespace
+
+void PathRecorder::Add(const unwind::CodeModule* module, std::uint64_t pc) {
+  const std::size_t slot =
+      count_ < kMaxFrames ? count_ : kInnerFrames + (count_ - kInnerFrames) % kOuterFrames;
+  paths_[current_][slot] = FrameAt(module, pc);
+  ++count_;
+}
+
+void PathRecorder::Walk(StackBounds stack) {
+  StackReader reader(stack, workspace_.start.values[unwind::kStackPointer]);
+  ModuleFinder finder;
+  complete_ = unwind::Walker(reader, finder, *this, rule_cache, workspace_).Walk();
+  if (count_ > kMaxFrames) {
+    recording::Frame* outer = paths_[current_].data() + kInnerFrames;
+    std::rotate(outer, outer + (count_ - kInnerFrames) % kOuterFrames, outer + kOuterFrames);
+    *outer = recording::kOmittedFrames;
+    count_ = kMaxFrames;
+  }
+}
+
+void PathRecorder::ReplaceLeaf(std::uint64_t pc) {
+  paths_[current_][0] = FrameAt(ModuleFinder().Find(pc), pc);
+}
+
+void PathRecorder::SetLeafOnly(std::uint64_t pc) {
+  ReplaceLeaf(pc);
+  count_ = 1;
+  complete_ = false;
+}
+
+recording::PathDelta PathRecorder::Delta() const {
+  const auto& path = paths_[current_];
+  const auto& previous = paths_[current_ ^ 1];
+  std::size_t kept = 0;
+  while (kept < count_ && kept < previous_count_ &&
+         path[count_ - 1 - kept] == previous[previous_count_ - 1 - kept]) {
+    ++kept;
+  }
+  return {static_cast<std::uint16_t>(kept), static_cast<std::uint16_t>(count_ - kept),
+          complete_ ? 1U : 0U};
+}
+
+void PathRecorder::Commit() {
+  previous_count_ = count_;
+  current_ ^= 1;
+}
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,53 @@
+// Walks the calling thread's stack, and encodes it as a change to the path before.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "recording/records.h"
+#include "unwind/walker.h"
+
+namespace stallprof::sampler {
+
+struct StackBounds {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+// One per ring, used by whoever holds that ring's RingAccess.
+class PathRecorder {
+ public:
+  // To be filled before Walk.
+  unwind::Registers& registers() { return workspace_.start; }
+
+  void Walk(StackBounds stack);
+
+  // For a sample whose own instruction is known: it replaces the innermost frame of the last walk,
+  // or makes a path by itself.
+  void ReplaceLeaf(std::uint64_t pc);
+  void SetLeafOnly(std::uint64_t pc);
+
+  recording::PathDelta Delta() const;
+  std::span<const recording::Frame> Added(const recording::PathDelta& delta) const {
+    return {paths_[current_].data(), delta.added};
+  }
+
+  // The path was written, so the next is encoded against it.
+  void Commit();
+  void ForgetPrevious() { previous_count_ = 0; }
+
+  // For the walker.
+  void Clear() { count_ = 0; }
+  void Add(const unwind::CodeModule* module, std::uint64_t pc);
+
+ private:
+  std::size_t count_;
+  std::size_t previous_count_;
+  std::size_t current_;
+  bool complete_;
+  unwind::WalkWorkspace workspace_;
+  std::array<std::array<recording::Frame, recording::kMaxFrames>, 2> paths_;  // Innermost first.
+};
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,122 @@
+#include "sampler/heap.h"
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <limits>
+
+#include "sampler/modules.h"
+#include "sampler/next.h"
+#include "sampler/system.h"
+#include "sampler/thread.h"
+
+namespace stallprof::sampler {
+namespace {
+
+using recording::AllocationRecord;
+
+constinit std::array<std::atomic<std::uint8_t>, 16384> large_blocks_seen{};
+
+// Whether this is one of the first large blocks of its caller, stack depth and size class. These
+// are tracked even when some other site has spent the budget. The depth tells apart the users of
+// one wrapper.
+bool IsNovel(std::size_t bytes, const void* caller, std::uint64_t depth) {
+  constexpr std::uint8_t kFirstFew = 4;
+  const std::uint64_t key =
+      reinterpret_cast<std::uint64_t>(caller) ^ (depth << 32) ^ (std::bit_width(bytes) << 56);
+  std::atomic<std::uint8_t>& seen = large_blocks_seen[(key * 0x9e3779b97f4a7c15) >> 50];
+  const std::uint8_t count = seen.load(std::memory_order_relaxed);
+  if (count < kFirstFew) seen.store(count + 1, std::memory_order_relaxed);
+  return count < kFirstFew;
+}
+
+// Reads the CPU clock, a system call, at most once a tick.
+void FillBudgets(ThreadState& state) {
+  const std::uint64_t coarse_ns = ReadClock(CLOCK_MONOTONIC_COARSE);
+  if (coarse_ns == state.earned_at_ns) return;
+  const std::uint64_t cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  if (cpu_ns > state.earned_cpu_ns) state.blocks.Earn(cpu_ns - state.earned_cpu_ns);
+  state.earned_at_ns = coarse_ns;
+  state.earned_cpu_ns = cpu_ns;
+}
+
+// Returns what it cost.
+[[gnu::noinline]] std::uint64_t RecordAllocation(RingAccess& ring, AllocationRecord record) {
+  ThreadState& state = ring.state();
+  record.time_ns = Now();
+  unwind::LoadCurrentRegisters(state.path.registers());
+  state.path.Walk(state.stack);
+  AnnounceModules(ring);
+  const bool is_block = (record.flags & AllocationRecord::kAnonymousMapping) == 0;
+  if ((is_block && !tracked_blocks.Add(record.address)) || !ring.WriteWithPath(record)) {
+    if (is_block) tracked_blocks.Remove(record.address);
+    ring.CountLostHeapRecord();
+  }
+  const std::uint64_t cost_ns = Now() - record.time_ns;
+  state.AddOwnTime(cost_ns);
+  return cost_ns;
+}
+
+}  // namespace
+
+constinit thread_local Countdown countdown{};
+
+bool TracksHeap() {
+  if (!Next().allocator_is_sanitizer && process.config.track_heap) return true;
+  if (process.start_attempted) countdown.bytes = std::numeric_limits<std::int64_t>::max();
+  return false;
+}
+
+void ConsiderBlock(const void* block, std::size_t bytes, const void* caller) {
+  const bool is_small = bytes < kLargeBlockBytes;
+  RingAccess ring = RingAccess::ForHook();
+  if (!ring) {
+    if (is_small) countdown = {8192, 8192};
+    return;
+  }
+  ThreadState& state = ring.state();
+  FillBudgets(state);
+  AllocationRecord record{.address = reinterpret_cast<std::uintptr_t>(block), .bytes = bytes};
+  if (is_small) {
+    record.mean_bytes = countdown.mean_bytes;
+    countdown.mean_bytes = state.blocks.MeanCountdownBytes();
+    countdown.bytes = state.blocks.DrawCountdown(countdown.mean_bytes);
+  }
+  if (block == nullptr || bytes == 0 || !TrackedBlocks::CanHold(record.address)) return;
+
+  // Growth is tracked outside the budget, so that its cost follows the footprint: a page fault
+  // costs about as much as a walk, and a region holds eight pages.
+  const bool starts_fresh = tracked_blocks.VisitRegion(record.address);
+  const bool fresh =
+      (!is_small && tracked_blocks.VisitRegion(record.address + bytes - 1)) || starts_fresh;
+  const std::uint64_t depth = state.stack.high - reinterpret_cast<std::uint64_t>(&record);
+  const bool certain = fresh || (!is_small && IsNovel(bytes, caller, depth));
+  record.thinning = certain ? 1 : state.blocks.Thinning(bytes);
+  record.flags = fresh ? AllocationRecord::kInFreshRegion : 0;
+  if (!state.blocks.Chooses(record.thinning)) return;
+  const std::uint64_t cost_ns = RecordAllocation(ring, record);
+  if (!certain) state.blocks.Spend(bytes, cost_ns);
+}
+
+void ReleaseBlock(const void* block) {
+  const auto address = reinterpret_cast<std::uintptr_t>(block);
+  if (tracked_blocks.Remove(address)) RecordRelease(Now(), address, 0);
+}
+
+void RecordRelease(std::uint64_t time_ns, std::uintptr_t address, std::size_t unmapped_bytes) {
+  RingAccess ring = RingAccess::ForHook();
+  if (ring && !ring.Write(recording::ReleaseRecord{time_ns, address, unmapped_bytes})) {
+    ring.CountLostHeapRecord();
+  }
+}
+
+void RecordAnonymousMapping(const void* address, std::size_t bytes) {
+  RingAccess ring = RingAccess::ForHook();
+  if (!ring) return;
+  RecordAllocation(ring, {.address = reinterpret_cast<std::uintptr_t>(address),
+                          .bytes = bytes,
+                          .thinning = 1,
+                          .flags = AllocationRecord::kAnonymousMapping});
+}
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,126 @@
+#include "sampler/sources.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "sampler/process.h"
+#include "sampler/signals.h"
+#include "sampler/system.h"
+
+namespace stallprof::sampler {
+namespace {
+
+std::size_t page_bytes = 0;
+bool has_perf_sources = false;
+
+void* TimerMark() { return &page_bytes; }
+
+}  // namespace
+
+void PrepareSources() {
+  page_bytes = getauxval(AT_PAGESZ);
+  for (std::size_t i = 0; i < process.config.source_count; ++i) {
+    has_perf_sources |= process.config.sources[i].kind == recording::SourceConfig::kPerfEvent;
+  }
+}
+
+bool HasPerfSources() { return has_perf_sources; }
+
+int CpuTimer::Start(const recording::SourceConfig& config, std::uint32_t tid) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = kSampleSignal;
+  event.sigev_value.sival_ptr = TimerMark();
+  event._sigev_un._tid = static_cast<pid_t>(tid);
+  const long error = Syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &id_);
+  if (error != 0) return static_cast<int>(-error);
+  config_ = &config;
+  has_expired_ = false;
+  last_ = ReadCpuClocks(0);
+  // Expiring at the very first tick gives threads shorter than a period their share of samples.
+  const itimerspec times{{static_cast<time_t>(config.period / 1'000'000'000),
+                          static_cast<long>(config.period % 1'000'000'000)},
+                         {0, 1}};
+  return static_cast<int>(-Syscall(SYS_timer_settime, id_, 0, &times, nullptr));
+}
+
+void CpuTimer::Stop() {
+  if (config_ == nullptr) return;
+  config_ = nullptr;
+  Syscall(SYS_timer_delete, id_);
+}
+
+bool CpuTimer::Sent(const siginfo_t& info) {
+  return info.si_code == SI_TIMER && info.si_value.sival_ptr == TimerMark();
+}
+
+TimerSample CpuTimer::Expired(const siginfo_t& info, const recording::CpuClocks& now) {
+  const std::uint64_t weight_ns = (has_expired_ ? config_->period : process.config.tick_ns) +
+                                  config_->period * static_cast<std::uint64_t>(info.si_overrun);
+  // The signal always finds the thread in user mode, but the tick that raised it was charged to
+  // one of these two clocks.
+  const bool in_kernel =
+      now.kernel_tick_ns - last_.kernel_tick_ns > now.user_tick_ns - last_.user_tick_ns;
+  has_expired_ = true;
+  last_ = now;
+  return {weight_ns, in_kernel};
+}
+
+int PerfSource::Start(const recording::SourceConfig& config, std::uint32_t tid) {
+  const long descriptor =
+      Syscall(SYS_perf_event_open, &config.attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+  if (descriptor < 0) return static_cast<int>(-descriptor);
+  // These pages count against a small per-user limit. Every sample is drained as it comes.
+  const long mapping =
+      Syscall(SYS_mmap, nullptr, 2 * page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  page_ = reinterpret_cast<perf_event_mmap_page*>(AsMapping(mapping));
+  if (page_ != nullptr) {
+    data_bytes_ = page_bytes;
+    config_ = &config;
+    const f_owner_ex owner{F_OWNER_TID, static_cast<pid_t>(tid)};
+    Syscall(SYS_fcntl, descriptor, F_SETOWN_EX, &owner);
+    Syscall(SYS_fcntl, descriptor, F_SETSIG, kSampleSignal);
+    Syscall(SYS_fcntl, descriptor, F_SETFL, O_ASYNC);
+  }
+  Syscall(SYS_close, descriptor);
+  return page_ != nullptr ? 0 : static_cast<int>(-mapping);
+}
+
+void PerfSource::Stop() {
+  if (config_ == nullptr) return;
+  config_ = nullptr;
+  Syscall(SYS_munmap, page_, page_bytes + data_bytes_);
+}
+
+// A socket's own SIGURG has the code SI_KERNEL.
+bool PerfSource::Sent(const siginfo_t& info) {
+  return has_perf_sources && (info.si_code == POLL_IN || info.si_code == POLL_HUP);
+}
+
+PerfSource::Record PerfSource::ReadAt(std::uint64_t position) const {
+  const std::byte* data = reinterpret_cast<const std::byte*>(page_) + page_bytes;
+  perf_event_header header{};
+  recording::CopyFromCircle(&header, data, data_bytes_, position, sizeof header);
+  const std::size_t bytes = std::max<std::size_t>(header.size, sizeof header);
+  std::array<std::uint64_t, 16> body{};
+  const std::size_t words = std::min(body.size(), (bytes - sizeof header) / 8);
+  recording::CopyFromCircle(body.data(), data, data_bytes_, position + sizeof header, 8 * words);
+
+  Record record{.type = header.type, .end = position + bytes};
+  if (header.type == PERF_RECORD_LOST) record.lost = body[1];
+  if (header.type == PERF_RECORD_LOST_SAMPLES) record.lost = body[0];
+  if (header.type == PERF_RECORD_SAMPLE &&
+      !events::DecodePerfSample(config_->attributes.sample_type, {body.data(), words},
+                                record.sample)) {
+    record.type = PERF_RECORD_LOST;
+    record.lost = 1;
+  }
+  return record;
+}
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,37 @@
+// Looks up functions in the libraries that were loaded at start-up.
+//
+// This stands in for dlsym, which may call malloc before malloc has been found, changes what the
+// program's dlerror returns, and lives in a different library before glibc 2.34. To be called only
+// while no other thread can be loading a library.
+#pragma once
+
+#include <link.h>
+
+#include <string_view>
+
+namespace stallprof::sampler {
+
+struct Symbol {
+  void* address = nullptr;
+  const link_map* module = nullptr;
+};
+
+template <typename Function>
+void Bind(Function*& function, Symbol symbol) {
+  function = reinterpret_cast<Function*>(symbol.address);
+}
+
+const link_map* OwnModule();
+
+// The definition that the program would have used without this library.
+Symbol FindNext(std::string_view name);
+
+// The C library's own definition, past any other interposer.
+Symbol FindInLibc(std::string_view name);
+
+Symbol FindInVdso(std::string_view name);
+
+// Stops exporting the functions whose names begin with `prefix`, for bindings not yet made.
+void WithdrawExports(std::string_view prefix);
+
+}  // namespace stallprof::sampler

@@ -1,0 +1,246 @@
+#include "sampler/thread.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include <climits>
+#include <new>
+
+#include "sampler/next.h"
+#include "sampler/signals.h"
+#include "sampler/system.h"
+
+namespace stallprof::sampler {
+namespace {
+
+using recording::kMaxRings;
+
+constexpr std::size_t kGuardBytes = std::size_t{64} * 1024;  // The largest page.
+// Generous, because it also serves handlers of the program that ask for SA_ONSTACK and set no
+// stack.
+constexpr std::size_t kSignalStackBytes = std::size_t{256} * 1024;
+constexpr std::size_t kHandlerStackBytes = std::size_t{16} * 1024;
+
+constinit std::array<std::atomic<bool>, kMaxRings> state_in_use{};
+constinit std::array<std::atomic<ThreadState*>, kMaxRings> states{};
+pthread_key_t exit_key;
+
+ThreadState* NewState(std::size_t index) {
+  constexpr std::size_t kBelow = kGuardBytes + kSignalStackBytes + kHandlerStackBytes;
+  std::byte* memory = MapMemory(kBelow + sizeof(ThreadState));
+  if (memory == nullptr) return nullptr;
+  Syscall(SYS_mprotect, memory, kGuardBytes, PROT_NONE);
+  auto* state = new (memory + kBelow) ThreadState;  // Leaves the large arrays untouched.
+  state->index = index;
+  state->blocks.Reset(Now());
+  return state;
+}
+
+// A second mapping of the segment, grown until it reaches the ring and then cut down to it. Unlike
+// shmat, this still works after the process has changed its user.
+std::byte* MapRing(std::size_t index) {
+  const std::size_t offset = recording::RingOffset(process.config, index);
+  std::byte* copy = AsMapping(
+      Syscall(SYS_mremap, process.segment, 0, offset + process.config.ring_bytes, MREMAP_MAYMOVE));
+  if (copy == nullptr) return nullptr;
+  Syscall(SYS_munmap, copy, offset);
+  return copy + offset;
+}
+
+bool ClaimRing(ThreadState& state) {
+  recording::SegmentHeader& segment = *process.segment;
+  const std::uint64_t owner =
+      recording::MakeRingOwner(process.serial, process.visible_to_launcher ? process.pid : 0);
+  for (std::uint32_t index = 0; index < process.config.ring_count; ++index) {
+    recording::RingControl& control = segment.rings[index];
+    std::uint64_t free = 0;
+    if (control.owner.load(std::memory_order_relaxed) != 0 ||
+        !control.owner.compare_exchange_strong(free, owner)) {
+      continue;
+    }
+    std::uint32_t in_use = segment.rings_in_use.load();
+    while (in_use <= index && !segment.rings_in_use.compare_exchange_weak(in_use, index + 1)) {
+    }
+    // The launcher frees the rings of ended processes when it wakes.
+    if (index % 64 == 63) WakeLauncher();
+    std::byte* data = MapRing(index);
+    if (data == nullptr) return false;
+    if (state.ring.data() != nullptr) {  // The parent's, from before a fork.
+      Syscall(SYS_munmap, state.ring.data(), process.config.ring_bytes);
+    }
+    state.ring = recording::RingWriter(&control, data, process.config.ring_bytes);
+    state.ring_serial = process.serial;
+    state.path.ForgetPrevious();
+    return true;
+  }
+  return false;
+}
+
+ThreadState* TakeSpareState() {
+  for (std::size_t index = 0; index < kMaxRings; ++index) {
+    if (state_in_use[index].load(std::memory_order_relaxed) || state_in_use[index].exchange(true)) {
+      continue;
+    }
+    if (states[index] == nullptr) states[index] = NewState(index);
+    ThreadState* state = states[index];
+    if (state != nullptr && (state->ring_serial == process.serial || ClaimRing(*state))) {
+      return state;
+    }
+    state_in_use[index] = false;
+    break;
+  }
+  return nullptr;
+}
+
+void OnThreadExit(void* value) {
+  auto& state = *static_cast<ThreadState*>(value);
+  if (current_thread != &state || !IsSampling()) return;
+  // Waits for the last round, so that the program's own destructors are sampled.
+  if (++state.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
+    next_functions.setspecific(exit_key, &state);
+    return;
+  }
+  current_thread = nullptr;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  StopSources(state);
+  state.busy = false;  // A cancellation may have cut a hook short.
+  {
+    RingAccess ring(state);
+    RecordOwnClock(ring, Now(), /*ended=*/true);
+  }
+  state.tid = 0;
+  state.stack = {};
+  RemoveSignalStack(state.signal_stack());
+  ReleaseThreadState(state);
+}
+
+}  // namespace
+
+constinit thread_local ThreadState* current_thread = nullptr;
+
+stack_t ThreadState::signal_stack() {
+  return {reinterpret_cast<std::byte*>(this) - kHandlerStackBytes - kSignalStackBytes, 0,
+          kSignalStackBytes};
+}
+
+RingAccess::RingAccess(ThreadState* state, bool borrowed)
+    : state_(state == nullptr || state->busy ? nullptr : state), borrowed_(borrowed) {
+  if (state_ != nullptr) state_->busy = true;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+RingAccess RingAccess::ForHook() {
+  if (!IsSampling()) return {nullptr, false};
+  if (current_thread != nullptr) return {current_thread, false};
+  return {TakeSpareState(), true};
+}
+
+RingAccess::~RingAccess() {
+  if (state_ == nullptr) return;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  state_->busy = false;
+  if (borrowed_) ReleaseThreadState(*state_);
+}
+
+bool PrepareThreads() {
+  PrepareSources();
+  return next_functions.key_create != nullptr &&
+         next_functions.key_create(&exit_key, OnThreadExit) == 0;
+}
+
+ThreadState* AcquireThreadState() {
+  ThreadState* state = TakeSpareState();
+  if (state == nullptr) ++process.segment->threads_without_ring;
+  return state;
+}
+
+void ReleaseThreadState(ThreadState& state) {
+  state_in_use[state.index].store(false, std::memory_order_release);
+}
+
+void StartThread(ThreadState& state, StackBounds stack) {
+  const auto tid = static_cast<std::uint32_t>(Syscall(SYS_gettid));
+  const recording::CpuClocks clocks = ReadCpuClocks(0);
+  state.stack = stack;
+  state.sampler_ns = 0;
+  state.clock_recorded_ns = 0;
+  state.destructor_rounds = 0;
+  state.sources_parked = false;
+  state.earned_cpu_ns = clocks.total_ns;
+  // A new thread's clocks start at zero, and what it used so far is its own.
+  const bool after_exec = tid == process.pid;
+  const recording::ThreadStartRecord start{Now(), tid, stack.low, stack.high,
+                                           after_exec ? clocks : recording::CpuClocks{}};
+  if (!RingAccess(state).Write(start)) {
+    ++process.segment->threads_without_ring;
+    return ReleaseThreadState(state);
+  }
+  state.tid = tid;
+  next_functions.setspecific(exit_key, &state);
+  InstallSignalStack(state.signal_stack());
+  UnblockSampleSignal();
+  current_thread = &state;
+  StartSources(state);
+}
+
+void StartSources(ThreadState& state) {
+  RingAccess ring(state);
+  for (std::size_t i = 0; i < process.config.source_count; ++i) {
+    const recording::SourceConfig& config = process.config.sources[i];
+    const int error = config.kind == recording::SourceConfig::kCpuTimer
+                          ? state.timer.Start(config, state.tid)
+                          : state.perf_sources[i].Start(config, state.tid);
+    if (error != 0 && ring) {
+      ring.Write(recording::LossRecord{recording::LossRecord::kSourceFailed,
+                                       static_cast<std::uint32_t>(error), 1});
+    }
+  }
+}
+
+void StopSources(ThreadState& state) {
+  state.timer.Stop();
+  for (PerfSource& source : state.perf_sources) source.Stop();
+}
+
+void RecordOwnClock(RingAccess& ring, std::uint64_t now_ns, bool ended) {
+  ThreadState& state = ring.state();
+  recording::ThreadClockRecord record{now_ns, state.tid, ended ? 1U : 0U, ReadCpuClocks(0),
+                                      state.sampler_ns};
+  Syscall(SYS_prctl, PR_GET_NAME, record.name.data());
+  if (ring.Write(record)) state.clock_recorded_ns = now_ns;
+}
+
+void RecordAllThreadClocks() {
+  if (!IsSampling() || IsUnknownChild()) return;
+  RingAccess ring = RingAccess::ForHook();
+  if (!ring) return;
+  const std::uint64_t now_ns = Now();
+  if (current_thread != nullptr) RecordOwnClock(ring, now_ns, /*ended=*/false);
+  for (std::size_t index = 0; index < kMaxRings; ++index) {
+    const ThreadState* state = state_in_use[index] ? states[index].load() : nullptr;
+    const std::uint32_t tid = state == nullptr || state == current_thread ? 0 : state->tid.load();
+    if (tid != 0) ring.Write(recording::ThreadClockRecord{now_ns, tid, 0, ReadCpuClocks(tid)});
+  }
+}
+
+StackBounds ForgetParentThreads() {
+  ThreadState* const own = current_thread;
+  current_thread = nullptr;
+  // A fork from a signal handler may return into a hook, or be running on our signal stack.
+  const bool own_is_needed =
+      own != nullptr && (own->busy || !RemoveSignalStack(own->signal_stack()));
+  for (std::size_t index = 0; index < kMaxRings; ++index) {
+    ThreadState* state = state_in_use[index] ? states[index].load() : nullptr;
+    if (state == nullptr) continue;
+    // A child inherits neither timers nor the mappings of perf events.
+    state->timer = {};
+    state->perf_sources = {};
+    state->tid = 0;
+    if (state == own && own_is_needed) continue;
+    state->busy = false;
+    ReleaseThreadState(*state);
+  }
+  return own == nullptr ? StackBounds{} : own->stack;
+}
+
+}  // namespace stallprof::sampler

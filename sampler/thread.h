@@ -1,0 +1,142 @@
+// What the sampler keeps for each thread, and the one way to write to a thread's ring.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "recording/ring.h"
+#include "recording/segment.h"
+#include "sampler/block_sampler.h"
+#include "sampler/call_path.h"
+#include "sampler/process.h"
+#include "sampler/sources.h"
+
+namespace stallprof::sampler {
+
+// Lives in zeroed memory of its own, above the thread's signal stack and the handler's stack. When
+// its thread ends it passes, with its ring, to a later thread.
+struct alignas(64) ThreadState {
+  std::size_t index;
+  std::uint32_t ring_serial;  // The image that claimed `ring`.
+  recording::RingWriter ring;
+  volatile bool busy;  // Someone holds a RingAccess.
+
+  std::atomic<std::uint32_t> tid;  // 0 while no thread is being sampled.
+  StackBounds stack;
+  std::uint64_t sampler_ns;
+  std::uint64_t clock_recorded_ns;
+  int destructor_rounds;
+
+  CpuTimer timer;
+  std::array<PerfSource, recording::kMaxSources> perf_sources;
+  bool sources_parked;
+
+  BlockSampler blocks;
+  std::uint64_t earned_at_ns;  // When, and at what CPU time, the budgets were last filled.
+  std::uint64_t earned_cpu_ns;
+
+  // Handed from pthread_create to the new thread.
+  void* (*routine)(void*);
+  void* argument;
+  std::size_t stack_bytes;
+  std::uint8_t proxy_meaning;
+  std::atomic<std::uint32_t> starts;  // A futex; counts the threads that have started here.
+
+  PathRecorder path;
+
+  // Measured by the wall clock, so a span long enough to be a lost time slice is left out.
+  void AddOwnTime(std::uint64_t span_ns) { sampler_ns += span_ns < 1'000'000 ? span_ns : 0; }
+
+  void* handler_stack_top() { return this; }
+  stack_t signal_stack();
+};
+
+// Null in a thread that is not being sampled.
+extern constinit thread_local ThreadState* current_thread __attribute__((visibility("hidden")));
+
+// Proof that the holder is the only writer of a ring. A hook and the handler share their thread's
+// ring, and whichever comes second gets none: test the access before using it.
+class RingAccess {
+ public:
+  explicit RingAccess(ThreadState& state) : RingAccess(&state, false) {}
+  // The calling thread's ring, or a spare one if the sampler does not know the thread.
+  static RingAccess ForHook();
+  ~RingAccess();
+  RingAccess(const RingAccess&) = delete;
+  RingAccess& operator=(const RingAccess&) = delete;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  ThreadState& state() const { return *state_; }
+
+  // For records without which others would be misread. False if the ring is full.
+  template <typename Record>
+  bool Write(const Record& record, std::string_view text = {}) {
+    const std::size_t padded = recording::PadToWord(text.size());
+    if (!state_->ring.Begin(record, padded, recording::RingWriter::Priority::kEssential)) {
+      return false;
+    }
+    for (std::size_t at = 0; at < padded; at += 8) {
+      std::array<char, 8> word{};
+      std::memcpy(word.data(), text.data() + at, std::min(word.size(), text.size() - at));
+      state_->ring.Append(word.data(), word.size());
+    }
+    Commit();
+    return true;
+  }
+
+  // Writes `record`, then `extra`, then the path that the state's PathRecorder holds.
+  template <typename Record>
+  bool WriteWithPath(Record record, std::span<const std::uint64_t> extra = {}) {
+    PathRecorder& path = state_->path;
+    record.path = path.Delta();
+    const std::span<const recording::Frame> frames = path.Added(record.path);
+    if (!state_->ring.Begin(record, extra.size_bytes() + frames.size_bytes(),
+                            recording::RingWriter::Priority::kOrdinary)) {
+      return false;
+    }
+    state_->ring.Append(extra.data(), extra.size_bytes());
+    state_->ring.Append(frames.data(), frames.size_bytes());
+    path.Commit();
+    Commit();
+    return true;
+  }
+
+  void CountLostSamples(std::uint64_t count) { state_->ring.control().lost_samples += count; }
+  void CountLostHeapRecord() { ++state_->ring.control().lost_heap_records; }
+
+ private:
+  RingAccess(ThreadState* state, bool borrowed);
+
+  void Commit() {
+    if (state_->ring.Commit()) WakeLauncher();
+  }
+
+  ThreadState* state_;
+  bool borrowed_;
+};
+
+// Called once, at start-up.
+bool PrepareThreads();
+
+// A state with a ring, or null if there are no more.
+ThreadState* AcquireThreadState();
+void ReleaseThreadState(ThreadState& state);
+
+// Samples the calling thread until it ends.
+void StartThread(ThreadState& state, StackBounds stack);
+
+// For the calling thread. Safe in the handler.
+void StartSources(ThreadState& state);
+void StopSources(ThreadState& state);
+void RecordOwnClock(RingAccess& ring, std::uint64_t now_ns, bool ended);
+
+// Before an exit or an exec, which end the other threads without notice.
+void RecordAllThreadClocks();
+
+// In the child of a fork. Returns the stack of the one thread that is left.
+StackBounds ForgetParentThreads();
+
+}  // namespace stallprof::sampler

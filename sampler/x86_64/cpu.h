@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstdint>
+
+#include "recording/records.h"
+
+namespace stallprof::sampler {
+
+constexpr const char* kVdsoClockFunction = "__vdso_clock_gettime";
+
+inline long RawSyscall(long number, long a, long b, long c, long d, long e, long f) {
+  long result = number;
+  asm volatile("mov %4, %%r10; mov %5, %%r8; mov %6, %%r9; syscall"
+               : "+a"(result)
+               : "D"(a), "S"(b), "d"(c), "r"(d), "r"(e), "r"(f)
+               : "rcx", "r8", "r9", "r10", "r11", "memory");
+  return result;
+}
+
+// Calls `function(argument)` with the stack pointer at `top`, which is a multiple of 16.
+inline void CallOnStack(void* top, void (*function)(void*), void* argument) {
+  asm volatile("mov %%rsp, %%rbx; mov %0, %%rsp; call *%1; mov %%rbx, %%rsp"
+               : "+S"(top), "+d"(function), "+D"(argument)
+               :
+               : "rax", "rbx", "rcx", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3",
+                 "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",
+                 "xmm14", "xmm15", "cc", "memory");
+}
+
+// False on a machine for whose registers there is no address recovery.
+inline bool CopyRegistersForRecovery(const ucontext_t& context, recording::RegistersX86& copy) {
+  static constexpr std::array<std::uint8_t, 16> kSlots = {
+      REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+      REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+  for (std::size_t i = 0; i < kSlots.size(); ++i) {
+    copy.general[i] = context.uc_mcontext.gregs[kSlots[i]];
+  }
+  copy.flags = context.uc_mcontext.gregs[REG_EFL];
+  return true;
+}
+
+}  // namespace stallprof::sampler
