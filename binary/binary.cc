@@ -1,0 +1,145 @@
+#include "binary/binary.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "binary/debug_info.h"
+#include "binary/demangle.h"
+
+namespace stallprof::binary {
+namespace {
+
+// Of several names for one address, the public one: `malloc` before `__libc_malloc`.
+void KeepBestNames(std::vector<ElfSymbol>& symbols) {
+  std::ranges::sort(symbols, {}, [](const ElfSymbol& symbol) {
+    return std::tuple(symbol.range.start, symbol.range.start == symbol.range.end, symbol.is_local,
+                      symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
+  });
+  const auto repeats =
+      std::ranges::unique(symbols, {}, [](const ElfSymbol& symbol) { return symbol.range.start; });
+  symbols.erase(repeats.begin(), repeats.end());
+}
+
+// The last symbol that starts at or before `address`, which need not hold it.
+const ElfSymbol* SymbolBefore(const std::vector<ElfSymbol>& symbols, std::uint64_t address) {
+  const auto after = std::ranges::upper_bound(
+      symbols, address, {}, [](const ElfSymbol& symbol) { return symbol.range.start; });
+  return after == symbols.begin() ? nullptr : &*(after - 1);
+}
+
+const ElfSymbol* SymbolHolding(const std::vector<ElfSymbol>& symbols, std::uint64_t address) {
+  const ElfSymbol* symbol = SymbolBefore(symbols, address);
+  return symbol != nullptr && symbol->range.Holds(address) ? symbol : nullptr;
+}
+
+bool IsSameFile(const ElfFile& elf, const BinaryIdentity& identity) {
+  // A recording keeps the first 32 bytes of a build ID.
+  if (!identity.build_id.empty()) return elf.BuildId().substr(0, 64) == identity.build_id;
+  struct stat file {};
+  return stat(identity.path.c_str(), &file) == 0 &&
+         static_cast<std::uint64_t>(file.st_size) == identity.file_bytes &&
+         static_cast<std::uint64_t>(file.st_mtim.tv_sec) * 1'000'000'000 + file.st_mtim.tv_nsec ==
+             identity.modified_ns;
+}
+
+}  // namespace
+
+std::string OffsetName(const std::string& module_name, std::uint64_t address) {
+  return fmt::format("{}+{:#x}", module_name, address);
+}
+
+absl::StatusOr<std::unique_ptr<Binary>> Binary::Open(const BinaryIdentity& identity) {
+  std::unique_ptr<ElfFile> elf =
+      identity.is_vdso ? ElfFile::OpenVdso() : ElfFile::Open(identity.path);
+  if (elf == nullptr) return absl::NotFoundError("is gone or cannot be read");
+  if (!IsSameFile(*elf, identity))
+    return absl::FailedPreconditionError("has changed since the run");
+  std::unique_ptr<ElfFile> debug_elf =
+      elf->HasSection(".debug_info") ? nullptr : FindDebugFile(*elf, identity.path);
+  return std::unique_ptr<Binary>(new Binary(identity.Name(), std::move(elf), std::move(debug_elf)));
+}
+
+Binary::Binary(std::string name, std::unique_ptr<ElfFile> elf, std::unique_ptr<ElfFile> debug_elf)
+    : name_(std::move(name)),
+      elf_(std::move(elf)),
+      debug_elf_(std::move(debug_elf)),
+      links_fortran_(elf_->Needs("libgfortran") || elf_->Needs("libifcore") ||
+                     elf_->Needs("libflang") || elf_->Needs("libnvf")) {
+  for (const ElfFile* file : {elf_.get(), debug_elf_.get()}) {
+    if (file == nullptr) continue;
+    for (const ElfSymbol& symbol : file->Symbols()) {
+      (symbol.is_function ? functions_ : variables_).push_back(symbol);
+      links_fortran_ |= symbol.name == "MAIN__";
+    }
+  }
+  KeepBestNames(functions_);
+  KeepBestNames(variables_);
+}
+
+Binary::~Binary() = default;
+
+std::optional<AddressRange> Binary::FunctionRangeAt(std::uint64_t address) const {
+  if (const std::optional<AddressRange> range = elf_->UnwindRangeAt(address)) return range;
+  const ElfSymbol* symbol = SymbolHolding(functions_, address);
+  return symbol == nullptr ? std::nullopt : std::optional(symbol->range);
+}
+
+void Binary::NameFromSymbols(std::uint64_t address, SourceFrame& frame) const {
+  const std::optional<AddressRange> range = FunctionRangeAt(address);
+  const ElfSymbol* symbol = SymbolHolding(functions_, address);
+  if (symbol == nullptr) {  // Assembly often gives a function no size.
+    symbol = SymbolBefore(functions_, address);
+    if (symbol != nullptr && symbol->range.start != (range ? range->start : address)) {
+      symbol = nullptr;
+    }
+  }
+  // DWARF has the better name for a Fortran procedure, and for a C function with only local names.
+  const bool is_cxx = symbol != nullptr && symbol->name.starts_with("_Z");
+  const bool is_openmp_body =
+      symbol != nullptr && symbol->name.find("._omp_fn.") != std::string::npos;
+  if (!frame.function.empty() && !is_cxx && !is_openmp_body &&
+      (symbol == nullptr || symbol->is_local || frame.is_fortran)) {
+    return;
+  }
+  if (symbol != nullptr) {
+    frame.is_fortran |= links_fortran_ && frame.file.empty();
+    frame.function = Demangle(symbol->name, frame.is_fortran);
+    frame.function_key = WithoutCloneSuffix(symbol->name);
+    return;
+  }
+  const std::optional<NamedRange> section = elf_->SectionAt(address);
+  frame.function = section && section->name.starts_with(".plt")
+                       ? name_ + "@plt"
+                       : OffsetName(name_, range ? range->start : address);
+  frame.function_key = frame.function;
+}
+
+std::vector<SourceFrame> Binary::FramesAt(std::uint64_t address) {
+  if (!debug_info_) debug_info_ = DebugInfo::Open(debug_elf_ != nullptr ? *debug_elf_ : *elf_);
+  std::vector<SourceFrame> frames;
+  if (*debug_info_ != nullptr) frames = (*debug_info_)->FramesAt(address);
+  if (frames.empty()) frames.emplace_back();
+  NameFromSymbols(address, frames.back());
+  std::erase_if(frames, [](const SourceFrame& frame) { return frame.function.empty(); });
+  return frames;
+}
+
+std::optional<Variable> Binary::VariableAt(std::uint64_t address) const {
+  if (const ElfSymbol* symbol = SymbolHolding(variables_, address)) {
+    const std::string_view name = symbol->name;
+    if (links_fortran_ && name == "__BLNK__") return Variable{"// (blank common)", symbol->range};
+    // The only variables to which Fortran compilers add an underscore are common blocks.
+    const bool is_common = links_fortran_ && !symbol->is_local && name.ends_with('_') &&
+                           !name.starts_with('_') && name.find("_mp_") == std::string::npos;
+    const std::string plain = Demangle(name, links_fortran_ && !symbol->is_local);
+    return Variable{is_common ? "/" + plain + "/" : plain, symbol->range};
+  }
+  const std::optional<NamedRange> section = elf_->SectionAt(address);
+  if (!section) return std::nullopt;
+  return Variable{fmt::format("{} {}", name_, section->name), section->range};
+}
+
+}  // namespace stallprof::binary

@@ -1,0 +1,68 @@
+// A program or library as it was when it ran: its functions, lines, variables and code.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/elf_file.h"
+#include "binary/source_frame.h"
+
+namespace stallprof::binary {
+
+class DebugInfo;
+
+struct BinaryIdentity {
+  std::string path;
+  std::string build_id;  // In hexadecimal. Without one, the size and the time must match.
+  std::uint64_t file_bytes = 0;
+  std::uint64_t modified_ns = 0;
+  bool is_vdso = false;
+
+  std::string Name() const { return path.substr(path.rfind('/') + 1); }
+};
+
+struct Variable {
+  std::string name;
+  AddressRange range;
+};
+
+class Binary {
+ public:
+  // Fails, with a few words on what became of the file, unless it is the very one that ran.
+  static absl::StatusOr<std::unique_ptr<Binary>> Open(const BinaryIdentity& identity);
+  ~Binary();
+
+  const ElfFile& elf() const { return *elf_; }
+
+  // Innermost first, and never empty. Code in no symbol is named by where its function starts,
+  // as in `liblzma.so.5+0x15a40`.
+  std::vector<SourceFrame> FramesAt(std::uint64_t address);
+
+  // Of the piece of machine code around `address`.
+  std::optional<AddressRange> FunctionRangeAt(std::uint64_t address) const;
+
+  // A global, a static or a common block; failing that, the section, as in `libm.so.6 .rodata`.
+  std::optional<Variable> VariableAt(std::uint64_t address) const;
+
+ private:
+  Binary(std::string name, std::unique_ptr<ElfFile> elf, std::unique_ptr<ElfFile> debug_elf);
+  void NameFromSymbols(std::uint64_t address, SourceFrame& frame) const;
+
+  std::string name_;
+  std::unique_ptr<ElfFile> elf_;
+  std::unique_ptr<ElfFile> debug_elf_;
+  std::optional<std::unique_ptr<DebugInfo>> debug_info_;  // Opened on first use: it is slow.
+  std::vector<ElfSymbol> functions_;                      // By address, one for each.
+  std::vector<ElfSymbol> variables_;
+  bool links_fortran_;
+};
+
+// `name+0x15a40`
+std::string OffsetName(const std::string& module_name, std::uint64_t address);
+
+}  // namespace stallprof::binary

@@ -1,0 +1,231 @@
+#include "binary/debug_info.h"
+
+#include <absl/strings/str_split.h>
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "binary/demangle.h"
+
+namespace stallprof::binary {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxNesting = 256;
+
+const char* StringOf(Dwarf_Die* entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+int NumberOf(Dwarf_Die* entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value);
+  return static_cast<int>(value);
+}
+
+bool IsFortran(Dwarf_Die* unit) {
+  constexpr int kFortran18 = 0x2d;
+  const int language = dwarf_srclang(unit);
+  return language == DW_LANG_Fortran77 || language == DW_LANG_Fortran90 ||
+         language == DW_LANG_Fortran95 || language == DW_LANG_Fortran03 ||
+         language == DW_LANG_Fortran08 || language == kFortran18;
+}
+
+std::string FullPath(Dwarf_Die* unit, const char* file) {
+  if (file == nullptr) return {};
+  const char* directory = StringOf(unit, DW_AT_comp_dir);
+  // Distributions map the build directory to a relative one, which libdw has already put in front.
+  const bool needs_directory = directory != nullptr && *directory == '/';
+  return (needs_directory ? fs::path(directory) / file : fs::path(file)).lexically_normal();
+}
+
+// The file that an attribute numbers, in the unit that the attribute is in.
+std::string FileOf(Dwarf_Die* entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &index) != 0 ||
+      dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
+          nullptr ||
+      dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+    return {};
+  }
+  return FullPath(&unit, dwarf_filesrc(files, index, nullptr, nullptr));
+}
+
+void NameFunction(Dwarf_Die* entry, SourceFrame& frame) {
+  const char* symbol = StringOf(entry, DW_AT_linkage_name);
+  if (symbol == nullptr) symbol = StringOf(entry, DW_AT_MIPS_linkage_name);
+  const char* name = StringOf(entry, DW_AT_name);
+  // In C a linkage name is an internal alias, and Fortran's main program has a name of its own.
+  const std::string_view linkage = symbol == nullptr ? "" : symbol;
+  if (linkage.starts_with("_Z") || (frame.is_fortran && linkage.starts_with("_"))) {
+    frame.function = Demangle(linkage, frame.is_fortran);
+    frame.function_key = WithoutCloneSuffix(linkage);
+  } else if (name != nullptr) {
+    frame.function = frame.function_key = name;
+  }
+  frame.function_file = FileOf(entry, DW_AT_decl_file);
+  frame.function_line = NumberOf(entry, DW_AT_decl_line);
+}
+
+// Adds the inlined calls inside `scope` that hold `address`, outermost first.
+void AddInlinedCalls(Dwarf_Die scope, std::uint64_t address, std::vector<Dwarf_Die>& calls) {
+  Dwarf_Die child;
+  int depth = 0;
+  for (int more = dwarf_child(&scope, &child); more == 0 && depth < kMaxNesting;) {
+    const int tag = dwarf_tag(&child);
+    if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+        dwarf_haspc(&child, address) == 1) {
+      if (tag == DW_TAG_inlined_subroutine) calls.push_back(child);
+      scope = child;
+      ++depth;
+      more = dwarf_child(&scope, &child);
+    } else {
+      more = dwarf_siblingof(&child, &child);
+    }
+  }
+}
+
+template <typename Covered>
+void SortByAddress(std::vector<Covered>& ranges) {
+  std::ranges::stable_sort(ranges, {}, [](const Covered& item) { return item.range.start; });
+}
+
+template <typename Covered>
+const Covered* Lookup(const std::vector<Covered>& ranges, std::uint64_t address) {
+  const auto after = std::ranges::upper_bound(ranges, address, {},
+                                              [](const Covered& item) { return item.range.start; });
+  return after != ranges.begin() && (after - 1)->range.Holds(address) ? &*(after - 1) : nullptr;
+}
+
+// The CRC-32 that .gnu_debuglink holds.
+std::uint32_t LinkChecksum(const ElfFile& file) {
+  std::size_t count = 0;
+  const char* bytes = elf_rawfile(file.handle(), &count);
+  std::uint32_t sum = ~0U;
+  for (std::size_t i = 0; i < count; ++i) {
+    sum ^= static_cast<std::uint8_t>(bytes[i]);
+    for (int bit = 0; bit < 8; ++bit) sum = (sum >> 1) ^ ((sum & 1) * 0xedb88320);
+  }
+  return ~sum;
+}
+
+}  // namespace
+
+std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const fs::path& path) {
+  const char* variable = std::getenv("STALLPROF_DEBUG_PATH");
+  std::vector<std::string> roots =
+      absl::StrSplit(variable == nullptr ? "" : variable, ':', absl::SkipEmpty());
+  roots.emplace_back("/usr/lib/debug");
+  const std::string build_id = file.BuildId();
+  GElf_Word checksum = 0;
+  const char* link = dwelf_elf_gnu_debuglink(file.handle(), &checksum);
+
+  std::vector<fs::path> candidates;
+  std::error_code error;
+  const fs::path directory = fs::weakly_canonical(path, error).parent_path();
+  for (const fs::path root : roots) {
+    if (build_id.size() > 2) {
+      candidates.push_back(root / ".build-id" / build_id.substr(0, 2) /
+                           (build_id.substr(2) + ".debug"));
+    }
+    if (link != nullptr) candidates.push_back(root / directory.relative_path() / link);
+  }
+  if (link != nullptr)
+    candidates.insert(candidates.end(), {directory / link, directory / ".debug" / link});
+  for (const fs::path& candidate : candidates) {
+    std::unique_ptr<ElfFile> debug = ElfFile::Open(candidate);
+    if (debug != nullptr &&
+        (build_id.empty() ? LinkChecksum(*debug) == checksum : debug->BuildId() == build_id)) {
+      return debug;
+    }
+  }
+  return nullptr;
+}
+
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file) {
+  Dwarf* dwarf = dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr);
+  return std::unique_ptr<DebugInfo>(dwarf == nullptr ? nullptr : new DebugInfo(dwarf));
+}
+
+DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {
+  Dwarf_Die unit;
+  for (Dwarf_CU* at = nullptr;
+       dwarf_get_units(dwarf, at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
+    AddRanges(unit, units_);
+  }
+  SortByAddress(units_);
+}
+
+DebugInfo::~DebugInfo() { dwarf_end(dwarf_); }
+
+void DebugInfo::AddRanges(Dwarf_Die entry, std::vector<Covered>& ranges) {
+  Dwarf_Addr base = 0;
+  AddressRange range{};
+  for (std::ptrdiff_t at = 0;
+       (at = dwarf_ranges(&entry, at, &base, &range.start, &range.end)) > 0;) {
+    // The linker moves the code that it has discarded to address 0.
+    if (range.start != 0 && range.start < range.end) ranges.push_back({range, entry});
+  }
+}
+
+void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, std::vector<Covered>& functions) {
+  Dwarf_Die child;
+  if (depth > kMaxNesting) return;
+  for (int more = dwarf_child(&parent, &child); more == 0; more = dwarf_siblingof(&child, &child)) {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram) AddRanges(child, functions);
+    if (tag != DW_TAG_inlined_subroutine) AddFunctions(child, depth + 1, functions);
+  }
+}
+
+const std::vector<DebugInfo::Covered>& DebugInfo::FunctionsOf(Dwarf_Die unit) {
+  const auto [known, is_new] = functions_.try_emplace(unit.addr);
+  if (is_new) {
+    std::uint8_t type = 0;
+    Dwarf_Die split{};  // With -gsplit-dwarf, in a .dwo file.
+    dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+    AddFunctions(type == DW_UT_skeleton && split.addr != nullptr ? split : unit, 0, known->second);
+    SortByAddress(known->second);
+  }
+  return known->second;
+}
+
+std::vector<SourceFrame> DebugInfo::FramesAt(std::uint64_t address) {
+  const Covered* covering_unit = Lookup(units_, address);
+  if (covering_unit == nullptr) return {};
+  Dwarf_Die unit = covering_unit->entry;
+  SourceFrame frame{.is_fortran = IsFortran(&unit)};
+  if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
+    frame.file = FullPath(&unit, dwarf_linesrc(line, nullptr, nullptr));
+    dwarf_lineno(line, &frame.line);
+    dwarf_linecol(line, &frame.column);
+  }
+  const Covered* function = Lookup(FunctionsOf(unit), address);
+  if (function == nullptr) return {frame};
+
+  std::vector<Dwarf_Die> scopes = {function->entry};
+  AddInlinedCalls(function->entry, address, scopes);
+  std::vector<SourceFrame> frames;
+  for (; !scopes.empty(); scopes.pop_back()) {
+    Dwarf_Die* scope = &scopes.back();
+    frame.inlined = scopes.size() > 1;
+    NameFunction(scope, frame);
+    frames.push_back(frame);
+    frame = {.file = FileOf(scope, DW_AT_call_file),
+             .line = NumberOf(scope, DW_AT_call_line),
+             .column = NumberOf(scope, DW_AT_call_column),
+             .is_fortran = frame.is_fortran};
+  }
+  return frames;
+}
+
+}  // namespace stallprof::binary

@@ -1,0 +1,206 @@
+#include "binary/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <gelf.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace stallprof::binary {
+namespace {
+
+template <typename Matches>
+std::optional<GElf_Phdr> FindSegment(Elf* elf, Matches matches) {
+  GElf_Phdr segment{};
+  for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
+    if (matches(segment)) return segment;
+  }
+  return std::nullopt;
+}
+
+template <typename Visit>
+void ForEachSection(Elf* elf, Visit visit) {
+  std::size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header{};
+    if (gelf_getshdr(section, &header) == nullptr) continue;
+    const char* name = elf_strptr(elf, names, header.sh_name);
+    visit(section, header, std::string_view(name == nullptr ? "" : name));
+  }
+}
+
+std::optional<std::int32_t> Int32At(const ElfFile& file, std::uint64_t address) {
+  std::int32_t value = 0;
+  const std::span<const std::uint8_t> bytes = file.Bytes({address, address + sizeof value});
+  if (bytes.empty()) return std::nullopt;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
+}  // namespace
+
+std::unique_ptr<ElfFile> ElfFile::Open(const std::filesystem::path& path) {
+  elf_version(EV_CURRENT);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return nullptr;
+  std::unique_ptr<ElfFile> file(new ElfFile);
+  struct stat status {};
+  if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    file->elf_ = elf_begin(descriptor, ELF_C_READ_MMAP, nullptr);
+    // Reads the file in if it could not be mapped, so that the descriptor is not needed.
+    if (file->elf_ != nullptr) elf_cntl(file->elf_, ELF_C_FDREAD);
+  }
+  close(descriptor);
+  return elf_kind(file->elf_) == ELF_K_ELF ? std::move(file) : nullptr;
+}
+
+std::unique_ptr<ElfFile> ElfFile::OpenVdso() {
+  elf_version(EV_CURRENT);
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
+  if (header == nullptr) return nullptr;
+  std::unique_ptr<ElfFile> file(new ElfFile);
+  const auto* image = reinterpret_cast<const char*>(header);
+  file->image_.assign(image, image + header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
+  file->elf_ = elf_memory(file->image_.data(), file->image_.size());
+  return elf_kind(file->elf_) == ELF_K_ELF ? std::move(file) : nullptr;
+}
+
+ElfFile::~ElfFile() { elf_end(elf_); }
+
+int ElfFile::machine() const {
+  GElf_Ehdr header{};
+  return gelf_getehdr(elf_, &header) == nullptr ? EM_NONE : header.e_machine;
+}
+
+std::string ElfFile::Interpreter() const {
+  const auto segment = FindSegment(elf_, [](const GElf_Phdr& s) { return s.p_type == PT_INTERP; });
+  if (!segment) return {};
+  const auto bytes = Bytes({segment->p_vaddr, segment->p_vaddr + segment->p_filesz});
+  return {bytes.begin(), std::ranges::find(bytes, 0)};
+}
+
+std::string ElfFile::BuildId() const {
+  const void* bytes = nullptr;
+  const ssize_t count = dwelf_elf_gnu_build_id(elf_, &bytes);
+  if (count <= 0) return {};
+  return Hexadecimal({static_cast<const std::uint8_t*>(bytes), static_cast<std::size_t>(count)});
+}
+
+bool ElfFile::Needs(std::string_view library_prefix) const {
+  bool found = false;
+  ForEachSection(elf_, [&](Elf_Scn* section, const GElf_Shdr& header, std::string_view) {
+    Elf_Data* data = header.sh_type == SHT_DYNAMIC ? elf_getdata(section, nullptr) : nullptr;
+    GElf_Dyn entry{};
+    for (int i = 0; data != nullptr && gelf_getdyn(data, i, &entry) != nullptr; ++i) {
+      if (entry.d_tag != DT_NEEDED) continue;
+      const char* name = elf_strptr(elf_, header.sh_link, entry.d_un.d_val);
+      found |= name != nullptr && std::string_view(name).starts_with(library_prefix);
+    }
+  });
+  return found;
+}
+
+bool ElfFile::Exports(std::string_view name) const {
+  return std::ranges::any_of(SymbolsOf(SHT_DYNSYM),
+                             [name](const ElfSymbol& symbol) { return symbol.name == name; });
+}
+
+bool ElfFile::HasSection(std::string_view name) const {
+  bool found = false;
+  ForEachSection(elf_, [&](Elf_Scn*, const GElf_Shdr& header, std::string_view candidate) {
+    found |= candidate == name && header.sh_type != SHT_NOBITS;
+  });
+  return found;
+}
+
+std::vector<ElfSymbol> ElfFile::SymbolsOf(unsigned table_type) const {
+  std::vector<ElfSymbol> symbols;
+  ForEachSection(elf_, [&](Elf_Scn* section, const GElf_Shdr& header, std::string_view) {
+    Elf_Data* data = header.sh_type == table_type ? elf_getdata(section, nullptr) : nullptr;
+    GElf_Sym symbol{};
+    for (int i = 0; data != nullptr && gelf_getsym(data, i, &symbol) != nullptr; ++i) {
+      const int type = GELF_ST_TYPE(symbol.st_info);
+      const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+      const char* name = elf_strptr(elf_, header.sh_link, symbol.st_name);
+      if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF ||
+          symbol.st_shndx == SHN_ABS || (!is_function && type != STT_OBJECT)) {
+        continue;
+      }
+      const std::string_view unversioned(name, std::strcspn(name, "@"));
+      symbols.push_back({{{symbol.st_value, symbol.st_value + symbol.st_size}, unversioned},
+                         is_function,
+                         GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+    }
+  });
+  return symbols;
+}
+
+std::vector<ElfSymbol> ElfFile::Symbols() const {
+  std::vector<ElfSymbol> symbols = SymbolsOf(SHT_SYMTAB);
+  std::ranges::copy(SymbolsOf(SHT_DYNSYM), std::back_inserter(symbols));
+  return symbols;
+}
+
+std::optional<NamedRange> ElfFile::SectionAt(std::uint64_t address) const {
+  std::optional<NamedRange> found;
+  ForEachSection(elf_, [&](Elf_Scn*, const GElf_Shdr& header, std::string_view name) {
+    const AddressRange range{header.sh_addr, header.sh_addr + header.sh_size};
+    if ((header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC && range.Holds(address)) {
+      found = {range, name};
+    }
+  });
+  return found;
+}
+
+// .eh_frame_hdr is 4 bytes of encodings, a pointer, a count, and then sorted pairs: a function's
+// start and its entry. Linkers write all of them as 32 bits, the pairs relative to the header.
+std::optional<AddressRange> ElfFile::UnwindRangeAt(std::uint64_t address) const {
+  constexpr std::int32_t kUsualEncodings = 0x3b031b01;
+  const auto index =
+      FindSegment(elf_, [](const GElf_Phdr& s) { return s.p_type == PT_GNU_EH_FRAME; });
+  if (!index || Int32At(*this, index->p_vaddr) != kUsualEncodings) return std::nullopt;
+  const std::uint64_t base = index->p_vaddr;
+  const auto field = [&](std::int64_t pair, std::uint64_t offset) {
+    return base + Int32At(*this, base + 12 + 8 * pair + offset).value_or(0);
+  };
+  std::int64_t low = 0;
+  for (std::int64_t high = Int32At(*this, base + 8).value_or(0); high - low > 1;) {
+    const std::int64_t middle = (low + high) / 2;
+    (field(middle, 0) <= address ? low : high) = middle;
+  }
+  // After its length and its CIE, an entry has the start, in 4 or else 8 bytes, and then the size.
+  const std::uint64_t start = field(low, 0);
+  const std::uint64_t start_field = field(low, 4) + 8;
+  const std::int64_t first_word = Int32At(*this, start_field).value_or(0);
+  const std::int32_t second_word = Int32At(*this, start_field + 4).value_or(0);
+  const bool is_wide = second_word == (first_word < 0 ? -1 : 0);
+  const std::int32_t bytes = is_wide ? Int32At(*this, start_field + 8).value_or(0) : second_word;
+  const AddressRange range{start, start + std::max(bytes, 0)};
+  return range.Holds(address) ? std::optional(range) : std::nullopt;
+}
+
+std::span<const std::uint8_t> ElfFile::Bytes(AddressRange range) const {
+  const auto segment = FindSegment(elf_, [range](const GElf_Phdr& s) {
+    return s.p_type == PT_LOAD && s.p_vaddr <= range.start && range.start <= range.end &&
+           range.end - s.p_vaddr <= s.p_filesz;
+  });
+  std::size_t file_bytes = 0;
+  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &file_bytes));
+  if (!segment || image == nullptr || segment->p_offset > file_bytes ||
+      range.end - segment->p_vaddr > file_bytes - segment->p_offset) {
+    return {};
+  }
+  return {image + segment->p_offset + (range.start - segment->p_vaddr), range.end - range.start};
+}
+
+std::string Hexadecimal(std::span<const std::uint8_t> bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+}  // namespace stallprof::binary

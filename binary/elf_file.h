@@ -1,0 +1,70 @@
+// One ELF file, through libelf. Addresses are those of the file, before any load bias.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct Elf;
+
+namespace stallprof::binary {
+
+struct AddressRange {
+  std::uint64_t start;
+  std::uint64_t end;
+
+  bool Holds(std::uint64_t address) const { return start <= address && address < end; }
+};
+
+struct NamedRange {
+  AddressRange range;
+  std::string_view name;  // Lives as long as the file.
+};
+
+struct ElfSymbol : NamedRange {
+  bool is_function;
+  bool is_local;
+};
+
+class ElfFile {
+ public:
+  // Null unless `path` is a readable, regular ELF file.
+  static std::unique_ptr<ElfFile> Open(const std::filesystem::path& path);
+  // The vDSO of this process.
+  static std::unique_ptr<ElfFile> OpenVdso();
+  ~ElfFile();
+  ElfFile(const ElfFile&) = delete;
+  ElfFile& operator=(const ElfFile&) = delete;
+
+  Elf* handle() const { return elf_; }
+  int machine() const;
+  std::string Interpreter() const;
+  std::string BuildId() const;  // In hexadecimal; empty if it has none.
+  bool Needs(std::string_view library_prefix) const;
+  bool Exports(std::string_view name) const;
+  bool HasSection(std::string_view name) const;
+
+  // Defined functions and variables, of both symbol tables.
+  std::vector<ElfSymbol> Symbols() const;
+  std::optional<NamedRange> SectionAt(std::uint64_t address) const;
+  // The function around `address` by .eh_frame, which stripping leaves in place.
+  std::optional<AddressRange> UnwindRangeAt(std::uint64_t address) const;
+  // Empty unless the file holds all of `range`.
+  std::span<const std::uint8_t> Bytes(AddressRange range) const;
+
+ private:
+  ElfFile() = default;
+  std::vector<ElfSymbol> SymbolsOf(unsigned table_type) const;
+
+  Elf* elf_ = nullptr;
+  std::vector<char> image_;  // For the vDSO.
+};
+
+std::string Hexadecimal(std::span<const std::uint8_t> bytes);
+
+}  // namespace stallprof::binary

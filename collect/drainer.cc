@@ -1,0 +1,169 @@
+#include "collect/drainer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ctime>
+#include <ranges>
+#include <set>
+#include <utility>
+
+namespace stallprof::collect {
+namespace {
+
+using recording::LossRecord;
+using recording::RecordType;
+
+bool CanComeFromRing(RecordType type) {
+  return type >= RecordType::kProcessStart && type <= RecordType::kLoss;
+}
+
+}  // namespace
+
+std::uint64_t MonotonicNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+Drainer::Drainer(const SharedSegment& segment, std::filesystem::path launch_path)
+    : segment_(segment),
+      launch_path_(std::move(launch_path)),
+      ring_is_known_(segment.config().ring_count) {}
+
+void Drainer::FindNewRings() {
+  const std::size_t count =
+      std::min<std::size_t>(segment_.header().rings_in_use, ring_is_known_.size());
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::uint64_t owner = segment_.header().rings[index].owner;
+    if (owner == 0 || ring_is_known_[index]) continue;
+    ring_is_known_[index] = true;
+    Image& image = images_[static_cast<std::uint32_t>(owner >> 32)];
+    image.pid = static_cast<std::uint32_t>(owner);
+    image.rings.push_back({index, segment_.Reader(index)});
+  }
+}
+
+void Drainer::MarkEndedImages() {
+  std::set<std::uint32_t> later_pids;
+  for (auto entry = images_.rbegin(); entry != images_.rend(); ++entry) {
+    Image& image = entry->second;
+    if (image.pid == 0) continue;
+    const bool replaced = !later_pids.insert(image.pid).second;  // By an exec.
+    const std::optional<std::uint64_t> start =
+        replaced ? std::nullopt : recording::ProcessStartTicks(static_cast<int>(image.pid));
+    if (!image.start_ticks) image.start_ticks = start;
+    image.ended = !start || (*start != 0 && *image.start_ticks != 0 && start != image.start_ticks);
+  }
+}
+
+void Drainer::DrainRing(Ring& ring, std::string& chunk) {
+  if (ring.damaged) return;
+  const std::optional<std::size_t> waiting = ring.reader.Waiting();
+  const std::size_t before = chunk.size();
+  bool sound = waiting.has_value();
+  if (waiting > 0) {
+    recording::AppendRecord(chunk, recording::StreamRecord{ring.index});
+    const std::size_t start = chunk.size();
+    chunk.resize(start + *waiting);
+    ring.reader.Take(&chunk[start], *waiting);
+    const bool framed = recording::ForEachRecord(
+        std::string_view(chunk).substr(start),
+        [&](RecordType type, std::string_view) { sound = sound && CanComeFromRing(type); });
+    sound = sound && framed;
+  }
+  if (!sound) {
+    ring.damaged = true;
+    chunk.resize(before);
+    return recording::AppendRecord(chunk, LossRecord{LossRecord::kRingDamaged, 0, 1});
+  }
+  recording::RingControl& control = segment_.header().rings[ring.index];
+  if (const std::uint64_t lost = control.lost_samples.exchange(0)) {
+    recording::AppendRecord(chunk, LossRecord{LossRecord::kSamples, 0, lost});
+  }
+  if (const std::uint64_t lost = control.lost_heap_records.exchange(0)) {
+    recording::AppendRecord(chunk, LossRecord{LossRecord::kHeapRecords, 0, lost});
+  }
+}
+
+// After one failure a file takes no more, since call paths depend on the records before them.
+void Drainer::Write(std::uint32_t serial, Image& image, std::string& chunk) {
+  if (chunk.empty()) return;
+  absl::Status status;
+  if (!image.write_failed && !image.file) {
+    absl::StatusOr<recording::FileWriter> file =
+        recording::FileWriter::Create(recording::ProcessPath(launch_path_, serial));
+    status = file.status();
+    if (file.ok()) image.file = *std::move(file);
+  }
+  if (!image.write_failed && image.file) status = image.file->Append(chunk);
+  if (!status.ok()) {
+    image.write_failed = true;
+    if (write_error_.empty()) write_error_ = std::string(status.message());
+  }
+  if (image.write_failed) {
+    recording::ForEachRecord(chunk, [this](RecordType type, std::string_view) {
+      unwritten_samples_ += type == RecordType::kSample ? 1 : 0;
+    });
+  }
+  chunk.clear();
+}
+
+void Drainer::DrainImages() {
+  std::string chunk;
+  for (auto& [serial, image] : images_) {
+    for (Ring& ring : image.rings) {
+      DrainRing(ring, chunk);
+      if (chunk.size() > recording::kMaxChunkBytes / 4) Write(serial, image, chunk);
+    }
+    if (image.ended) recording::AppendRecord(chunk, recording::ProcessEndRecord{MonotonicNow()});
+    Write(serial, image, chunk);
+    if (!image.ended) continue;
+    for (const Ring& ring : image.rings) {
+      recording::RingControl& control = segment_.header().rings[ring.index];
+      control.head = control.tail = 0;
+      control.owner = 0;
+      ring_is_known_[ring.index] = false;
+    }
+  }
+  std::erase_if(images_, [](const auto& entry) { return entry.second.ended; });
+}
+
+void Drainer::Drain() {
+  FindNewRings();
+  MarkEndedImages();
+  FindNewRings();  // Those that an image claimed just before it ended.
+  DrainImages();
+}
+
+bool Drainer::ProcessesRemain() const {
+  constexpr std::uint64_t kLongestExecNs = 2'000'000'000;
+  const recording::SegmentHeader& header = segment_.header();
+  const std::uint64_t exec_ns = header.last_exec_ns;
+  return segment_.OthersAreAttached() ||
+         (exec_ns > header.last_arrival_ns && MonotonicNow() - exec_ns < kLongestExecNs) ||
+         std::ranges::any_of(images_, [](const auto& entry) { return entry.second.pid != 0; });
+}
+
+void Drainer::EndAll() {
+  FindNewRings();
+  for (auto& [serial, image] : images_) image.ended = true;
+  DrainImages();
+}
+
+void Drainer::Describe(recording::Outcome& outcome) const {
+  outcome.unwritten_samples = unwritten_samples_;
+  if (!write_error_.empty()) {
+    outcome.notes.push_back(
+        fmt::format("The recording stopped early, and {} samples are missing ({}). Free some "
+                    "space, or choose another place with -o.",
+                    unwritten_samples_, write_error_));
+  }
+  if (const std::uint32_t threads = segment_.header().threads_without_ring) {
+    outcome.notes.push_back(
+        fmt::format("{} threads were not sampled: there was room for {} at a time.", threads,
+                    segment_.config().ring_count));
+  }
+}
+
+}  // namespace stallprof::collect

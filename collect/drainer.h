@@ -1,0 +1,66 @@
+// Moves records from the rings to one recording for each program image.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collect/shared_segment.h"
+#include "recording/file.h"
+#include "recording/launch.h"
+
+namespace stallprof::collect {
+
+std::uint64_t MonotonicNow();
+
+class Drainer {
+ public:
+  Drainer(const SharedSegment& segment, std::filesystem::path launch_path);
+
+  // Empties every ring, ends the recordings of images that are gone, and frees their rings. It
+  // goes on emptying the rings when the disk is full.
+  void Drain();
+
+  // Whether a sampled process may still be running, or about to arrive from an exec.
+  bool ProcessesRemain() const;
+
+  // Ends the recordings of processes in other PID namespaces, once nothing is attached.
+  void EndAll();
+
+  // Adds what could not be recorded.
+  void Describe(recording::Outcome& outcome) const;
+
+ private:
+  struct Ring {
+    std::size_t index;
+    recording::RingReader reader;
+    bool damaged = false;
+  };
+
+  struct Image {
+    std::uint32_t pid = 0;
+    std::optional<std::uint64_t> start_ticks;
+    std::vector<Ring> rings;
+    std::optional<recording::FileWriter> file;
+    bool write_failed = false;
+    bool ended = false;
+  };
+
+  void FindNewRings();
+  void MarkEndedImages();
+  void DrainRing(Ring& ring, std::string& chunk);
+  void Write(std::uint32_t serial, Image& image, std::string& chunk);
+  void DrainImages();
+
+  const SharedSegment& segment_;
+  std::filesystem::path launch_path_;
+  std::vector<bool> ring_is_known_;
+  std::map<std::uint32_t, Image> images_;  // By serial.
+  std::uint64_t unwritten_samples_ = 0;
+  std::string write_error_;
+};
+
+}  // namespace stallprof::collect

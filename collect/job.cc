@@ -1,0 +1,96 @@
+#include "collect/job.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+#include "recording/launch.h"
+
+namespace stallprof::collect {
+namespace {
+
+std::optional<int> FirstNumber(const Environment& environment,
+                               std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    int number = 0;
+    if (absl::SimpleAtoi(environment(name).value_or(""), &number) && number >= 0) return number;
+  }
+  return std::nullopt;
+}
+
+int ParentOf(int pid) {
+  std::ifstream status(fmt::format("/proc/{}/status", pid));
+  int parent = 0;
+  for (std::string word; status >> word;) {
+    if (word == "PPid:" && status >> parent) break;
+  }
+  return parent;
+}
+
+// Hydra, the mpiexec of MPICH and Intel MPI, puts no name for the job in the environment. Its
+// proxy on each node, an ancestor of the ranks, is told where mpiexec listens.
+std::optional<std::string> HydraControlAddress() {
+  int pid = getppid();
+  for (int generation = 0; generation < 8 && pid > 1; ++generation, pid = ParentOf(pid)) {
+    std::ifstream arguments(fmt::format("/proc/{}/cmdline", pid));
+    for (std::string word; std::getline(arguments, word, '\0');) {
+      if (word == "--control-port" && std::getline(arguments, word, '\0')) return word;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string ShortId(const std::string& key) {
+  return fmt::format("{:06}", XXH3_64bits(key.data(), key.size()) % 1'000'000);
+}
+
+}  // namespace
+
+std::optional<std::string> ProcessEnvironment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
+}
+
+Job FindJob(const Environment& environment) {
+  const std::optional<int> mpi_rank =
+      FirstNumber(environment, {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"});
+  // A batch script has SLURM_PROCID too, and the shell of salloc has a step with a reserved number.
+  const std::optional<int> step = FirstNumber(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
+  const int slurm_rank = step ? FirstNumber(environment, {"SLURM_PROCID"}).value_or(-1) : -1;
+  const int slurm_ranks =
+      FirstNumber(environment, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}).value_or(0);
+  if (!mpi_rank && (slurm_rank < 0 || slurm_ranks == 1)) {
+    return {.key = fmt::format("process {} {} {}", recording::HostName(), getpid(),
+                               std::random_device()()),
+            .id = std::to_string(getpid())};
+  }
+
+  Job job{.parallel = true, .rank = mpi_rank.value_or(slurm_rank)};
+  job.ranks = FirstNumber(environment, {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_SIZE"})
+                  .value_or(slurm_rank == job.rank ? slurm_ranks : 0);
+  for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PMI_JOBID",
+                           "PALS_APID", "FLUX_JOB_ID"}) {
+    if (const std::optional<std::string> value = environment(name); value && job.key.empty()) {
+      job.key = fmt::format("{} {}", name, *value);
+    }
+  }
+  if (job.key.empty() && mpi_rank) {
+    if (const auto address = HydraControlAddress()) job.key = "hydra " + *address;
+  }
+  if (job.key.empty() && step) {
+    job.id = fmt::format("{}.{}", FirstNumber(environment, {"SLURM_JOB_ID"}).value_or(0), *step);
+    job.key = "slurm " + job.id;
+  }
+  // Then only the rule that a rank is recorded once keeps two jobs apart.
+  if (job.key.empty()) job.key = fmt::format("unnamed job of {} ranks", job.ranks);
+  if (job.id.empty()) job.id = ShortId(job.key);
+  return job;
+}
+
+}  // namespace stallprof::collect

@@ -1,0 +1,280 @@
+#include "collect/launcher.h"
+
+#include <absl/strings/match.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "collect/drainer.h"
+#include "collect/program.h"
+#include "collect/run_directory.h"
+#include "collect/shared_segment.h"
+#include "collect/signal_relay.h"
+#include "events/event.h"
+
+namespace stallprof::collect {
+namespace {
+
+using recording::SourceConfig;
+
+constexpr std::chrono::milliseconds kDrainInterval{1000};
+
+absl::Status OwnFailure(const absl::Status& cause) {
+  return absl::FailedPreconditionError(cause.message());
+}
+
+// Fills in what the sampler needs to know of the events, and what the recording says of them.
+absl::Status PlanEvents(std::vector<std::string> texts, recording::SamplerConfig& config,
+                        recording::Launch& launch) {
+  const events::Machine machine = events::ThisMachine();
+  if (texts.empty()) texts.emplace_back(events::kDefaultEvent);
+  std::vector<SourceConfig> sources;
+  bool is_fast = false;
+  for (const std::string& text : texts) {
+    const absl::StatusOr<events::Event> event = events::ResolveEvent(text, machine);
+    if (!event.ok()) return event.status();
+    for (const recording::SampledEvent& earlier : launch.events) {
+      if (!absl::EqualsIgnoreCase(earlier.name, event->name)) continue;
+      return absl::InvalidArgumentError(
+          fmt::format("{} is given twice.\nKeep one -e for it.", event->name));
+    }
+    SourceConfig source{SourceConfig::kCpuTimer, event->counts_time,
+                        static_cast<std::uint16_t>(launch.events.size()), event->period};
+    if (event->attributes.empty()) sources.push_back(source);
+    source.kind = SourceConfig::kPerfEvent;
+    for (const perf_event_attr& attributes : event->attributes) {
+      source.attributes = attributes;
+      sources.push_back(source);
+    }
+    is_fast |= !event->counts_time || event->period < machine.tick_ns / 2;
+    launch.events.push_back(
+        {event->name, event->source, event->counts_time, event->attributes.empty(), event->period});
+    if (!event->note.empty()) launch.notes.push_back(event->note);
+  }
+  if (sources.size() > config.sources.size()) {
+    return absl::InvalidArgumentError(fmt::format(
+        "too many events: at most {} can be sampled at once.\nSpread them over several runs.",
+        config.sources.size()));
+  }
+  std::ranges::copy(sources, config.sources.begin());
+  config.source_count = static_cast<std::uint32_t>(sources.size());
+  config.tick_ns = machine.tick_ns;
+  config.ring_bytes = is_fast ? 1 << 20 : 1 << 17;
+  config.ring_count = recording::kMaxRings;
+  return absl::OkStatus();
+}
+
+recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
+  utsname names{};
+  uname(&names);
+  return {
+      .command = request.command,
+      .host = recording::HostName(),
+      .architecture = names.machine,
+      .rank = job.rank,
+      .ranks = job.ranks,
+      .parallel = job.parallel,
+      .launcher_pid = getpid(),
+      .launcher_start_ticks = recording::ProcessStartTicks(getpid()).value_or(0),
+      .l2_bytes = events::L2CacheBytes(),
+      .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
+      .heap_tracked = request.track_heap,
+  };
+}
+
+void Prepend(const char* variable, const std::string& first) {
+  const std::string rest = ProcessEnvironment(variable).value_or("");
+  setenv(variable, (rest.empty() ? first : first + ":" + rest).c_str(), 1);
+}
+
+void SetEnvironment(const Program& program, const std::filesystem::path& library,
+                    const SharedSegment& segment) {
+  if (program.preload_would_harm) return;
+  setenv(recording::kSegmentVariable, segment.Name().c_str(), 1);
+  // A space separates the entries of LD_PRELOAD, but not those of the search path.
+  const bool has_space = absl::StrContains(library.string(), ' ');
+  if (has_space) Prepend("LD_LIBRARY_PATH", library.parent_path());
+  Prepend("LD_PRELOAD", has_space ? library.filename() : library);
+  if (program.sets_asan_options) Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+// Leaves all signals blocked in the launcher. The program gets the mask that the launcher had.
+absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  sigset_t all;
+  sigset_t inherited;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &inherited);
+  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  std::array<int, 2> report{-1, -1};
+  const pid_t pid = pipe2(report.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid < 0) {
+    return absl::FailedPreconditionError(fmt::format(
+        "cannot start a process: {}.\nCheck `ulimit -u` and `ulimit -n`.", std::strerror(errno)));
+  }
+  int error = 0;
+  if (pid == 0) {
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &inherited, nullptr);
+    execvp(program.path.c_str(), arguments.data());  // Hands a script with no #! line to sh.
+    error = errno;
+    _exit(write(report[1], &error, sizeof error) < 0 ? 125 : 126);
+  }
+  close(report[1]);
+  const bool failed = read(report[0], &error, sizeof error) == sizeof error;
+  close(report[0]);
+  if (!failed) return pid;
+  waitpid(pid, nullptr, 0);
+  return ExecFailure(command[0], error);
+}
+
+std::uint64_t CpuNs(const rusage& usage) {
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000'000 +
+         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
+// Returns the program's wait status.
+int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
+                    recording::Outcome& outcome) {
+  rusage before{};
+  getrusage(RUSAGE_SELF, &before);
+  const SignalRelay relay(pid, segment.header());
+  // The program is reaped last, so that no signal is relayed to a pid that is free again.
+  siginfo_t ended{};
+  while (ended.si_pid == 0) {
+    segment.Sleep(kDrainInterval);
+    if (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) break;
+    outcome.end_ns = MonotonicNow();
+    drainer.Drain();
+  }
+  int status = 0;
+  rusage usage{};
+  wait4(pid, &status, 0, &usage);
+  outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+  outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  outcome.program_cpu_ns = CpuNs(usage);
+  getrusage(RUSAGE_SELF, &usage);
+  outcome.launcher_cpu_ns = CpuNs(usage) - CpuNs(before);
+  return status;
+}
+
+absl::Status WriteOutcome(recording::FileWriter& file, const Drainer& drainer,
+                          recording::Outcome outcome) {
+  drainer.Describe(outcome);
+  return recording::Append(file, outcome);
+}
+
+volatile std::sig_atomic_t asked_to_stop = 0;
+
+// Serves the processes that outlive the program, holding nothing that anyone could wait for.
+[[noreturn]] void DrainDetached(const SharedSegment& segment, Drainer& drainer,
+                                recording::FileWriter& file, recording::Outcome outcome) {
+  DropInheritedDescriptors(-1);
+  [[maybe_unused]] const int moved = chdir("/");
+  signal(SIGTERM, [](int) { asked_to_stop = 1; });
+  do {
+    segment.Sleep(kDrainInterval / 4);
+    drainer.Drain();
+  } while (drainer.ProcessesRemain() && asked_to_stop == 0);
+  if (asked_to_stop == 0) drainer.EndAll();
+  outcome.processes_remain = asked_to_stop != 0;
+  WriteOutcome(file, drainer, outcome).IgnoreError();
+  _exit(0);
+}
+
+// Returns once the drainer has left the process group, which the caller may kill next.
+void Detach(const SharedSegment& segment, Drainer& drainer, recording::FileWriter& file,
+            const recording::Outcome& outcome) {
+  const pid_t leader = fork();
+  if (leader == 0) {
+    setsid();
+    if (fork() == 0) DrainDetached(segment, drainer, file, outcome);
+    _exit(0);
+  }
+  if (leader > 0) waitpid(leader, nullptr, 0);
+}
+
+}  // namespace
+
+absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
+                                    absl::FunctionRef<void(const std::string&)> warn) {
+  const Job job = FindJob(ProcessEnvironment);
+  recording::Launch launch = DescribeLaunch(request, job);
+  recording::SamplerConfig config{.track_heap = request.track_heap};
+  const absl::Status planned = PlanEvents(request.events, config, launch);
+  if (!planned.ok()) return OwnFailure(planned);
+  const absl::StatusOr<Program> program = FindProgram(request.command[0]);
+  if (!program.ok()) return program.status();
+  if (!program->why_unsampled.empty()) launch.notes.push_back(program->why_unsampled);
+  const absl::StatusOr<std::filesystem::path> library = FindSamplerLibrary();
+  if (!library.ok()) return OwnFailure(library.status());
+  const absl::StatusOr<std::unique_ptr<SharedSegment>> created = SharedSegment::Create(config);
+  if (!created.ok()) return OwnFailure(created.status());
+  const SharedSegment& segment = **created;
+  absl::StatusOr<RunDirectory> directory =
+      ClaimRunDirectory(request.directory, request.command[0], job);
+  if (!directory.ok()) return OwnFailure(directory.status());
+
+  launch.start_ns = MonotonicNow();
+  launch.start_unix_ns =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  if (const absl::Status wrote = recording::Append(directory->launch_file, launch); !wrote.ok()) {
+    AbandonRunDirectory(*directory);
+    return absl::FailedPreconditionError(fmt::format(
+        "{}.\nFree some space, or choose another place with -o.", std::string(wrote.message())));
+  }
+  if (job.rank == 0) std::ranges::for_each(launch.notes, warn);
+  SetEnvironment(*program, *library, segment);
+  const absl::StatusOr<pid_t> pid = StartProgram(*program, request.command);
+  if (!pid.ok()) {
+    AbandonRunDirectory(*directory);
+    return pid.status();
+  }
+  DropInheritedDescriptors(STDERR_FILENO);
+
+  Drainer drainer(segment, directory->launch_path);
+  recording::Outcome outcome;
+  const int status = RecordUntilExit(*pid, segment, drainer, outcome);
+  outcome.processes_remain = drainer.ProcessesRemain();
+  if (!outcome.processes_remain) drainer.EndAll();
+  if (const absl::Status wrote = WriteOutcome(directory->launch_file, drainer, outcome);
+      !wrote.ok()) {
+    warn(fmt::format("the recording is incomplete: {}.", std::string(wrote.message())));
+  }
+  if (outcome.processes_remain) Detach(segment, drainer, directory->launch_file, outcome);
+  return LaunchResult{job, directory->shown, status, segment.header().last_serial != 0};
+}
+
+void RunApart(absl::FunctionRef<void()> work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_DUMPABLE, 0);
+    [&]() noexcept { work(); }();
+    _exit(0);
+  }
+  if (child > 0) waitpid(child, nullptr, 0);
+}
+
+void EndLike(int wait_status) {
+  if (WIFSIGNALED(wait_status)) {
+    prctl(PR_SET_DUMPABLE, 0);  // A core of the launcher would replace the program's.
+    signal(WTERMSIG(wait_status), SIG_DFL);
+    kill(getpid(), WTERMSIG(wait_status));
+  }
+  _exit(WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status));
+}
+
+}  // namespace stallprof::collect

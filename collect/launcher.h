@@ -1,0 +1,42 @@
+// Runs a program under the sampler and records it until it ends.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "collect/job.h"
+
+namespace stallprof::collect {
+
+struct LaunchRequest {
+  std::vector<std::string> command;
+  std::vector<std::string> events;  // As given to -e; none means the default.
+  std::filesystem::path directory;  // Empty for the default.
+  bool track_heap = true;
+};
+
+struct LaunchResult {
+  Job job;
+  std::filesystem::path directory;
+  int wait_status;
+  bool sampled;  // False if no process took the sampler in.
+};
+
+// Fails only before the program has started: with NotFound if it does not exist, with
+// PermissionDenied if it cannot be run, and with FailedPrecondition otherwise. `warn` gets what the
+// user should know even in a quiet run. Afterwards only standard error is still open.
+absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
+                                    absl::FunctionRef<void(const std::string&)> warn);
+
+// Does `work` in a child and waits for it, so that no failure in it, not even running out of
+// memory, can change how the run ends.
+void RunApart(absl::FunctionRef<void()> work);
+
+// Ends this process with the program's exit code or signal.
+[[noreturn]] void EndLike(int wait_status);
+
+}  // namespace stallprof::collect
