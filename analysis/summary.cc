@@ -1,0 +1,216 @@
+#include "analysis/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/data_view.h"
+#include "analysis/views.h"
+#include "profile/frame_roles.h"
+
+namespace stallprof::analysis {
+namespace {
+
+using profile::Id;
+using Type = Column::Type;
+
+constexpr std::size_t kScreenRows = 5;
+constexpr double kShownShare = 0.01;
+constexpr double kFindingShare = 0.10;
+constexpr std::int64_t kFewSamples = 50;
+
+double Seconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
+
+ThreadTimes SumTimes(const Selection& selection) {
+  ThreadTimes sum;
+  for (std::size_t i = 0; i < selection.threads().size(); ++i) {
+    if (!selection.threads()[i]) continue;
+    const ThreadTimes times = TimesOf(selection.catalog().threads[i]);
+    sum = {sum.user + times.user, sum.kernel + times.kernel, sum.blocked + times.blocked};
+  }
+  return sum;
+}
+
+// Nobody can fix std::vector::operator[]; the function that it was inlined into is the one to name.
+Id OwnCode(const Selection& selection, Id path) {
+  const profile::Catalog& catalog = selection.catalog();
+  for (; catalog.paths[path].parent != profile::kNoId; path = catalog.paths[path].parent) {
+    const Id file = selection.profile().FunctionOf(path).file;
+    const bool is_users = file != profile::kNoId && catalog.files[file].starts_with('/') &&
+                          !profile::IsSystemHeader(catalog.files[file]);
+    if (!selection.profile().LocationOf(path).inlined || is_users) break;
+  }
+  return path;
+}
+
+struct CodeCost {
+  Id function;
+  double weight = 0;
+  std::map<std::pair<Id, std::int64_t>, double> by_line;
+};
+
+// Largest first; `weight_of` says how much of a total counts.
+template <typename WeightOf>
+std::vector<CodeCost> CodeCosts(const Selection& selection, WeightOf weight_of) {
+  std::map<Id, CodeCost> by_function;
+  for (const profile::Total& total : selection.totals()) {
+    const profile::Location& location =
+        selection.profile().LocationOf(OwnCode(selection, total.path));
+    CodeCost& cost = by_function[location.function];
+    cost.function = location.function;
+    cost.weight += weight_of(total);
+    cost.by_line[{location.file, location.line}] += weight_of(total);
+  }
+  std::vector<CodeCost> costs;
+  costs.reserve(by_function.size());
+  for (auto& [function, cost] : by_function) costs.push_back(std::move(cost));
+  std::ranges::stable_sort(costs, std::greater(), &CodeCost::weight);
+  return costs;
+}
+
+Table CodeTable(const Selection& selection) {
+  Table table{{{"code", Type::kText},
+               {"self", Type::kShare},
+               {"self_error", Type::kShare, false},
+               {"module", Type::kText},
+               {"file", Type::kFile},
+               {"line", Type::kCount, false}}};
+  for (const CodeCost& cost : CodeCosts(selection, [](const profile::Total& total) {
+         return static_cast<double>(total.tally.weight);
+       })) {
+    const double share = selection.Share(cost.weight);
+    if (table.rows.size() == kScreenRows || (share < kShownShare && !table.rows.empty())) break;
+    const profile::Function& function = selection.catalog().functions[cost.function];
+    const auto [file, line] = std::ranges::max_element(cost.by_line, {}, [](const auto& entry) {
+                                return entry.second;
+                              })->first;
+    table.rows.push_back({function.name, share, selection.Error(share),
+                          selection.ModuleCell(function.module), selection.FileCell(file),
+                          Selection::LineCell(line)});
+  }
+  return table;
+}
+
+std::optional<Finding> FindingOn(const Selection& selection, const DataCost& cost) {
+  const double share = selection.Share(cost.weight);
+  if (selection.sum().samples < kFewSamples || share - selection.Error(share) < kFindingShare) {
+    return std::nullopt;
+  }
+  const Id function = CodeCosts(selection,
+                                [&cost](const profile::Total& total) {
+                                  return total.bucket == cost.bucket ? total.tally.stall_weight : 0;
+                                })
+                          .front()
+                          .function;
+  return Finding{cost.bucket, share, selection.catalog().functions[function].name};
+}
+
+}  // namespace
+
+ThreadTimes TimesOf(const profile::Thread& thread) {
+  const std::int64_t blocked_ns =
+      thread.end_ns - thread.start_ns - thread.user_ns - thread.kernel_ns;
+  return {Seconds(thread.user_ns), Seconds(thread.kernel_ns), std::max(Seconds(blocked_ns), 0.0)};
+}
+
+RunFigures FiguresOf(const profile::Profile& profile) {
+  const profile::Catalog& catalog = profile.catalog();
+  RunFigures figures{.wall_seconds = Seconds(catalog.run.wall_ns)};
+  figures.processes = std::ranges::count(catalog.processes, 0, &profile::Process::exec_number);
+  figures.samples_by_event.resize(catalog.events.size());
+  profile::Tally sum;
+  for (const profile::Total& total : profile.totals()) {
+    sum += total.tally;
+    figures.samples_by_event[total.event] += total.tally.samples;
+  }
+  figures.samples = sum.samples;
+  if (sum.samples > 0) {
+    figures.complete_stacks =
+        static_cast<double>(sum.complete_samples) / static_cast<double>(sum.samples);
+  }
+  std::int64_t cpu_ns = 0;
+  for (const profile::Thread& thread : catalog.threads) cpu_ns += thread.user_ns + thread.kernel_ns;
+  if (cpu_ns > 0) figures.overhead = Seconds(catalog.run.profiler_ns) / Seconds(cpu_ns);
+  return figures;
+}
+
+std::vector<std::string> GeneralNotes(const Selection& selection) {
+  std::vector<std::string> notes = selection.catalog().notes;
+  const profile::Tally& sum = selection.sum();
+  if (selection.is_filtered()) {
+    notes.push_back(
+        fmt::format("Shares are of the {} samples that pass the filters.", sum.samples));
+  } else if (sum.samples < kFewSamples && !selection.catalog().threads.empty() &&
+             selection.event().period != 1) {
+    notes.push_back(fmt::format(
+        "{} samples of {} are too few to go by. Run for longer, or sample faster, as with -e {}.",
+        sum.samples, selection.event().name,
+        selection.event().counts_time ? "time@f2000" : selection.event().name + "@1"));
+  }
+  const std::int64_t truncated = sum.samples - sum.complete_samples;
+  if (truncated > sum.samples / 100) {
+    notes.push_back(fmt::format(
+        "{} of {} call paths are <truncated>: they end in code with no unwind tables, or their "
+        "samples came while signals were blocked.",
+        truncated, sum.samples));
+  }
+  return notes;
+}
+
+FirstScreen MakeFirstScreen(const Selection& selection) {
+  FirstScreen screen{.times = SumTimes(selection), .code = CodeTable(selection)};
+  const std::vector<DataCost> costs = DataCosts(selection);
+  std::vector<DataCost> shown;
+  for (const DataCost& cost : costs) {
+    const std::string& kind = selection.catalog().buckets[cost.bucket].kind;
+    const double share = selection.Share(cost.weight);
+    if (kind == "none" || kind == "unknown") {
+      (kind == "none" ? screen.no_wait_share : screen.unknown_share) += share;
+    } else if (shown.size() < kScreenRows && share >= kShownShare) {
+      shown.push_back(cost);
+    }
+  }
+  screen.data = DataTable(selection, shown);
+  for (const char* key : {"kind", "unfiltered_share", "blocks"}) {
+    screen.data.columns[*screen.data.IndexOf(key)].in_text = false;
+  }
+  screen.data.columns[0].key = "data";
+  if (!shown.empty()) screen.finding = FindingOn(selection, shown[0]);
+  screen.notes = DataNotes(selection, costs);
+  return screen;
+}
+
+Table SummaryView(const Selection& selection) {
+  const RunFigures figures = FiguresOf(selection.profile());
+  const FirstScreen screen = MakeFirstScreen(selection);
+  const profile::Catalog& catalog = selection.catalog();
+  Table table{{{"name", Type::kText}, {"value", Type::kNumber}, {"unit", Type::kText}}};
+  const auto add = [&table](const std::string& name, const Cell& value, const Cell& unit) {
+    table.rows.push_back({name, value, unit});
+  };
+  const Cell seconds = "seconds";
+  const Cell count = "count";
+  const Cell share = "share";
+  add("wall_seconds", figures.wall_seconds, seconds);
+  add("user_seconds", screen.times.user, seconds);
+  add("kernel_seconds", screen.times.kernel, seconds);
+  add("blocked_seconds", screen.times.blocked, seconds);
+  add("ranks", catalog.run.ranks, count);
+  add("processes", figures.processes, count);
+  add("threads", std::int64_t{std::ranges::count(selection.threads(), true)}, count);
+  add("samples", selection.sum().samples, count);
+  add("lost", catalog.run.lost_samples, count);
+  add("complete_stacks", OrNull(figures.complete_stacks), share);
+  add("overhead", OrNull(figures.overhead), share);
+  for (const auto& row : screen.data.rows) {
+    add("data: " + std::get<std::string>(row[0]), row[*screen.data.IndexOf("share")], share);
+  }
+  for (const auto& row : screen.code.rows) {
+    add("code: " + std::get<std::string>(row[0]), row[*screen.code.IndexOf("self")], share);
+  }
+  table.notes = screen.notes;
+  return table;
+}
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,59 @@
+// The figures of a whole run, and what the first screen says.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/selection.h"
+#include "analysis/table.h"
+
+namespace stallprof::analysis {
+
+// In seconds. Blocked is the rest of a thread's life: asleep, or waiting for a core.
+struct ThreadTimes {
+  double user = 0;
+  double kernel = 0;
+  double blocked = 0;
+};
+
+ThreadTimes TimesOf(const profile::Thread& thread);
+
+// Whatever the filters.
+struct RunFigures {
+  std::int64_t processes = 0;  // An exec makes no new one.
+  std::int64_t samples = 0;
+  std::vector<std::int64_t> samples_by_event;
+  double wall_seconds = 0;
+  std::optional<double> complete_stacks;
+  // The profiler's measured CPU time over the program's. The kernel's work in delivering signals
+  // is not in it, so it is a lower bound.
+  std::optional<double> overhead;
+};
+
+RunFigures FiguresOf(const profile::Profile& profile);
+
+// The run's own notes, and those that any view of this selection needs.
+std::vector<std::string> GeneralNotes(const Selection& selection);
+
+// The structure that costs most, if it stands out from the noise.
+struct Finding {
+  profile::Id bucket;
+  double share;
+  std::string function;  // Where most of that is spent.
+};
+
+struct FirstScreen {
+  ThreadTimes times;
+  Table data;  // The costliest real structures.
+  Table code;  // The costliest functions, with the system's inlined code counted as its caller's.
+  double no_wait_share = 0;
+  double unknown_share = 0;
+  std::optional<Finding> finding;
+  std::vector<std::string> notes;
+};
+
+FirstScreen MakeFirstScreen(const Selection& selection);
+
+}  // namespace stallprof::analysis

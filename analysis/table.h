@@ -1,0 +1,51 @@
+// The answer to a question asked of a profile.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace stallprof::analysis {
+
+// Empty for what was not measured.
+using Cell = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
+
+template <typename Value>
+Cell OrNull(const std::optional<Value>& value) {
+  return value ? Cell(*value) : Cell();
+}
+
+inline Cell OrNull(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
+
+struct Column {
+  enum class Type {
+    kText,
+    kFile,  // With the column `line` beside it.
+    kCount,
+    kNumber,
+    kShare,  // From 0 to 1; a column KEY_error holds the half-width of its 95% interval.
+    kSeconds,
+    kBytes,
+    kFlag,
+  };
+  std::string key;
+  Type type;
+  bool in_text = true;  // JSON and CSV have every column.
+};
+
+struct Table {
+  std::vector<Column> columns;
+  std::vector<std::vector<Cell>> rows;
+  std::vector<std::string> notes;
+
+  std::optional<std::size_t> IndexOf(const std::string& key) const {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i].key == key) return i;
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace stallprof::analysis

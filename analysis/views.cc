@@ -1,0 +1,39 @@
+#include "analysis/views.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace stallprof::analysis {
+
+std::span<const View> Views() {
+  static constexpr std::array<View, 7> kViews = {{{"summary", SummaryView},
+                                                  {"functions", FunctionsView},
+                                                  {"lines", LinesView},
+                                                  {"tree", TreeView},
+                                                  {"callers", CallersView},
+                                                  {"data", DataView},
+                                                  {"threads", ThreadsView}}};
+  return kViews;
+}
+
+void KeepTop(Table& table, std::size_t count) {
+  if (table.rows.size() <= count) return;
+  std::vector<std::size_t> kept(table.rows.size());
+  std::iota(kept.begin(), kept.end(), 0);
+  // No row outweighs the one above it, and among equals the earlier wins, so no gap can open.
+  if (table.IndexOf("depth")) {
+    const std::size_t total = *table.IndexOf("total");
+    std::ranges::stable_sort(kept, std::greater(), [&](std::size_t row) {
+      return std::get<double>(table.rows[row][total]);
+    });
+  }
+  kept.resize(count);
+  std::ranges::sort(kept);
+  std::vector<std::vector<Cell>> rows;
+  rows.reserve(count);
+  for (const std::size_t row : kept) rows.push_back(std::move(table.rows[row]));
+  table.rows = std::move(rows);
+}
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,31 @@
+// The views of `stallprof report`. Each is one table, with its largest rows first.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "analysis/selection.h"
+#include "analysis/table.h"
+
+namespace stallprof::analysis {
+
+struct View {
+  std::string_view name;
+  Table (*make)(const Selection&);
+};
+
+// The first is the default.
+std::span<const View> Views();
+
+Table SummaryView(const Selection& selection);
+Table FunctionsView(const Selection& selection);
+Table LinesView(const Selection& selection);
+Table TreeView(const Selection& selection);
+Table CallersView(const Selection& selection);
+Table DataView(const Selection& selection);
+Table ThreadsView(const Selection& selection);
+
+// Keeps `count` rows: the first, or in a tree the heaviest with all that lies above them.
+void KeepTop(Table& table, std::size_t count);
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,5 @@
+add_executable(stallprof console.cc export.cc main.cc report.cc run.cc selection_options.cc)
+target_link_libraries(stallprof PRIVATE collect report absl::strings absl::time CLI11::CLI11 fmt::fmt)
+target_compile_definitions(stallprof PRIVATE STALLPROF_VERSION="${PROJECT_VERSION}")
+set_target_properties(stallprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(stallprof sampler)

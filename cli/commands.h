@@ -1,0 +1,43 @@
+// The subcommands, once their arguments are parsed. Each returns the exit code.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/selection_options.h"
+#include "collect/launcher.h"
+
+namespace stallprof::cli {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+// As for env(1), so that `run` can be told from its program.
+constexpr int kRunFailure = 125;
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+
+struct RunOptions {
+  collect::LaunchRequest request;
+  bool quiet = false;
+};
+
+// Returns only if the program could not be started.
+int Run(const RunOptions& options);
+
+struct ReportOptions {
+  SelectionOptions selection;
+  std::string view = "summary";
+  std::string format = "text";
+  std::optional<std::size_t> top;
+};
+
+int Report(const ReportOptions& options);
+
+struct ExportOptions {
+  SelectionOptions selection;
+  std::string output;
+};
+
+int Export(const ExportOptions& options);
+
+}  // namespace stallprof::cli

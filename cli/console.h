@@ -1,0 +1,27 @@
+// Errors, progress and the terminal.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+
+#include "profile/profile.h"
+#include "report/formats.h"
+
+namespace stallprof::cli {
+
+// The first line of `message` is the cause, and the rest the remedy.
+void PrintError(const std::string& message);
+inline void PrintError(const absl::Status& status) { PrintError(std::string(status.message())); }
+
+report::Terminal TerminalOf(int descriptor);
+
+// Shows progress on a terminal, once the work has taken a second.
+absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path);
+
+// Flushes, and returns the exit code: a failure if anything could not be written to `name`.
+int FinishOutput(std::ostream& out, const std::string& name);
+
+}  // namespace stallprof::cli

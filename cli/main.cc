@@ -1,0 +1,160 @@
+// The command line. Only this file includes CLI11, which is slow to compile.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+
+#include "analysis/views.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace stallprof::cli {
+namespace {
+
+// Each use of the option takes one value, so that it cannot swallow the word after it.
+CLI::Option* AddRepeated(CLI::App& command, const std::string& name, const std::string& type,
+                         std::vector<std::string>& values, const std::string& help) {
+  return command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+CLI::Option* AddChoice(CLI::App& command, const std::string& name, std::string& value,
+                       const std::vector<std::string>& choices, const std::string& help) {
+  return command.add_option(name, value, help)
+      ->type_name("")
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+void AddSelection(CLI::App& command, SelectionOptions& options) {
+  command
+      .add_option("PROFILE", options.profile,
+                  "A run's directory or a profile.db (default: the newest run here)")
+      ->type_name("");
+  command.add_option("--event", options.filter.event, "The event to show (default: the first)")
+      ->type_name("EVENT");
+  analysis::Filter& filter = options.filter;
+  for (CLI::Option* option : {
+           AddRepeated(command, "--rank", "LIST", options.ranks, "These ranks, as in 0,4-7")
+               ->delimiter(','),
+           AddRepeated(command, "--thread", "TID|NAME", filter.threads, "This thread"),
+           AddRepeated(command, "--host", "NAME", filter.hosts, "This host"),
+           AddRepeated(command, "--function", "NAME", filter.functions,
+                       "Samples in or under this function"),
+           AddRepeated(command, "--data", "NAME", filter.data,
+                       "Samples at accesses to this structure"),
+           command
+               .add_option("--from", options.from, "From this time in the run, as in 2.5 or 300ms")
+               ->type_name("TIME"),
+           command.add_option("--until", options.until, "Up to this time")->type_name("TIME"),
+       }) {
+    option->group("Filters");
+  }
+}
+
+CLI::App& AddRun(CLI::App& app, RunOptions& options) {
+  CLI::App& run = *app.add_subcommand("run", "Run a program and profile it");
+  run.footer(
+      "The program and its arguments follow the options:\n"
+      "  stallprof run [OPTIONS] [--] PROGRAM [ARG]...");
+  run.add_option("-o,--output", options.request.directory,
+                 "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
+      ->type_name("DIR");
+  AddRepeated(run, "-e,--event", "EVENT[@RATE]", options.request.events,
+              "Sample this, as in time@f1000, page-faults@1 or cache-misses@32K (default: time)");
+  run.add_flag_callback(
+      "--no-heap", [&options] { options.request.track_heap = false; }, "Do not track heap blocks");
+  run.add_flag("-q,--quiet", options.quiet, "Print no summary");
+  return run;
+}
+
+CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
+  CLI::App& report = *app.add_subcommand("report", "Show a view of a profile");
+  std::vector<std::string> views;
+  for (const analysis::View& view : analysis::Views()) views.emplace_back(view.name);
+  AddChoice(report, "--view", options.view, views, "What to show (default: summary)");
+  AddChoice(report, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
+  report
+      .add_option("--top", options.top, "Only the N largest rows (default: 40 as text, else all)")
+      ->type_name("N")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  AddSelection(report, options.selection);
+  return report;
+}
+
+CLI::App& AddExport(CLI::App& app, ExportOptions& options, std::string& target) {
+  CLI::App& command = *app.add_subcommand("export", "Write a profile for another tool");
+  AddChoice(command, "--to", target, {"folded"}, "Folded stacks, for flame graphs")->required();
+  command.add_option("-o,--output", options.output, "(default: standard output)")
+      ->type_name("FILE");
+  AddSelection(command, options.selection);
+  return command;
+}
+
+// Everything from the first word that is no option of `run` belongs to the program, even if it
+// looks like one of ours. Moves those words from `words` to the result.
+std::vector<std::string> SplitOffProgram(const CLI::App& run, std::vector<std::string>& words) {
+  const auto takes_value = [&run](const std::string& name) {
+    const CLI::Option* option = run.get_option_no_throw(name);
+    return option != nullptr && option->get_items_expected_max() > 0;
+  };
+  std::size_t at = 1;
+  while (at < words.size() && words[at].starts_with('-') && words[at] != "--") {
+    const std::string& word = words[at++];
+    std::size_t letter = 1;  // In a cluster such as -qo, the first option that takes a value.
+    while (letter < word.size() && !takes_value({'-', word[letter]})) ++letter;
+    if (word.starts_with("--") ? takes_value(word) : letter + 1 == word.size()) ++at;
+  }
+  const auto options_end =
+      words.begin() + std::min(static_cast<std::ptrdiff_t>(at), std::ssize(words));
+  const bool has_dashes = options_end != words.end() && *options_end == "--";
+  std::vector<std::string> command(options_end + (has_dashes ? 1 : 0), words.end());
+  words.erase(options_end, words.end());
+  return command;
+}
+
+int Main(std::vector<std::string> words) {
+  CLI::App app("Finds the code and the data structures that a program stalls on.", "stallprof");
+  app.set_version_flag("--version", "stallprof " STALLPROF_VERSION);
+  app.require_subcommand(0, 1);
+  RunOptions run_options;
+  ReportOptions report_options;
+  ExportOptions export_options;
+  std::string export_target;
+  const CLI::App& run = AddRun(app, run_options);
+  const CLI::App& report = AddReport(app, report_options);
+  const CLI::App& export_command = AddExport(app, export_options, export_target);
+
+  const bool is_run = !words.empty() && words[0] == run.get_name();
+  if (is_run) run_options.request.command = SplitOffProgram(run, words);
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    PrintError(fmt::format("{}\nSee `stallprof {}--help`.", error.what(),
+                           chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    return is_run ? kRunFailure : kWrongUsage;
+  }
+  if (report.parsed()) return Report(report_options);
+  if (export_command.parsed()) return Export(export_options);
+  if (!run.parsed()) {
+    std::cerr << app.help();
+    return kWrongUsage;
+  }
+  if (!run_options.request.command.empty()) return Run(run_options);
+  PrintError("no program was named.\nUse: stallprof run [OPTIONS] PROGRAM [ARG]...");
+  return kRunFailure;
+}
+
+}  // namespace
+}  // namespace stallprof::cli
+
+int main(int count, char** arguments) {
+  try {
+    return stallprof::cli::Main({arguments + 1, arguments + count});
+  } catch (const std::exception& error) {
+    stallprof::cli::PrintError(error.what());
+    return stallprof::cli::kFailure;
+  }
+}

@@ -1,0 +1,53 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "analysis/summary.h"
+#include "analysis/views.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace stallprof::cli {
+namespace {
+
+constexpr std::size_t kTextRows = 40;
+
+void Print(const ReportOptions& options, const analysis::Selection& selection,
+           const std::string& name) {
+  const report::Terminal terminal = TerminalOf(STDOUT_FILENO);
+  const bool is_text = options.format == "text";
+  if (is_text && options.view == "summary") {
+    return report::WriteFirstScreen(selection, name, terminal, std::cout);
+  }
+  analysis::Table table =
+      std::ranges::find(analysis::Views(), options.view, &analysis::View::name)->make(selection);
+  const std::size_t all_rows = table.rows.size();
+  analysis::KeepTop(table, options.top.value_or(is_text ? kTextRows : all_rows));
+  const std::vector<std::string> general = analysis::GeneralNotes(selection);
+  table.notes.insert(table.notes.begin(), general.begin(), general.end());
+
+  if (options.format == "json") return report::WriteJson(options.view, table, selection, std::cout);
+  if (!is_text) {
+    report::WriteCsv(table, std::cout);
+    return report::WriteNotes(selection.catalog().notes, TerminalOf(STDERR_FILENO), std::cerr);
+  }
+  report::WriteText(table, terminal, std::cout);
+  if (table.rows.size() < all_rows) {
+    std::cout << fmt::format(" ({} of {} rows; --top N shows more)\n", table.rows.size(), all_rows);
+  }
+  report::WriteNotes(table.notes, terminal, std::cout);
+}
+
+}  // namespace
+
+int Report(const ReportOptions& options) {
+  return WithSelection(options.selection,
+                       [&options](const analysis::Selection& selection, const std::string& name) {
+                         Print(options, selection, name);
+                         return FinishOutput(std::cout, "standard output");
+                       });
+}
+
+}  // namespace stallprof::cli

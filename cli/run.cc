@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <iostream>
+#include <sstream>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "profile/open.h"
+
+namespace stallprof::cli {
+namespace {
+
+// Past this, building the profile would keep a large allocation idle.
+constexpr int kMostSummarisedRanks = 64;
+// mpirun kills the stragglers of a failed job after about this long.
+constexpr std::chrono::seconds kRankPatience{2};
+
+void Summarise(const collect::LaunchResult& result) {
+  const std::string directory = result.directory;
+  if (result.job.ranks > kMostSummarisedRanks || (result.job.parallel && result.job.ranks == 0)) {
+    return PrintError(
+        fmt::format("when the job has ended, see its profile with: stallprof report {}",
+                    report::ShellQuoted(directory)));
+  }
+  profile::WaitForRanks(directory, result.job.ranks, kRankPatience);
+  const absl::StatusOr<profile::Profile> profile = OpenWithProgress(directory);
+  if (!profile.ok()) return PrintError(profile.status());
+  const absl::StatusOr<analysis::Selection> selection = analysis::Selection::Make(*profile, {});
+  if (!selection.ok()) return PrintError(selection.status());
+  std::ostringstream screen;  // In one piece, among other ranks' output.
+  report::WriteFirstScreen(*selection, directory, TerminalOf(STDERR_FILENO), screen);
+  std::cerr << screen.str();
+}
+
+}  // namespace
+
+int Run(const RunOptions& options) {
+  bool warned = false;
+  const absl::StatusOr<collect::LaunchResult> result =
+      collect::Launch(options.request, [&warned](const std::string& message) {
+        PrintError(message);
+        warned = true;
+      });
+  if (!result.ok()) {
+    PrintError(result.status());
+    if (absl::IsNotFound(result.status())) return kNotFound;
+    return absl::IsPermissionDenied(result.status()) ? kCannotExecute : kRunFailure;
+  }
+  if (!options.quiet && result->job.rank == 0 && (result->sampled || !warned)) {
+    collect::RunApart([&result] { Summarise(*result); });
+  }
+  collect::EndLike(result->wait_status);
+}
+
+}  // namespace stallprof::cli

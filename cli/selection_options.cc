@@ -1,0 +1,72 @@
+#include "cli/selection_options.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/time.h>
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "profile/open.h"
+
+namespace stallprof::cli {
+namespace {
+
+absl::Status ParseTime(const char* flag, const std::string& text,
+                       std::optional<std::int64_t>& time_ns) {
+  if (text.empty()) return absl::OkStatus();
+  const std::string lower = absl::AsciiStrToLower(text);
+  absl::Duration time;
+  if (!absl::ParseDuration(absl::ascii_isalpha(lower.back()) ? lower : lower + "s", &time) ||
+      time < absl::ZeroDuration()) {
+    return absl::InvalidArgumentError(fmt::format(
+        "{} {} is not a time.\nGive a time since the run's start, such as 2.5, 300ms or 1m30s.",
+        flag, text));
+  }
+  time_ns = absl::ToInt64Nanoseconds(time);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<analysis::Filter> ParseFilter(const SelectionOptions& options) {
+  analysis::Filter filter = options.filter;
+  for (const std::string& text : options.ranks) {
+    const std::vector<std::string> ends = absl::StrSplit(text, absl::MaxSplits('-', 1));
+    auto& [first, last] = filter.ranks.emplace_back();
+    if (!absl::SimpleAtoi(ends.front(), &first) || !absl::SimpleAtoi(ends.back(), &last) ||
+        last < first) {
+      return absl::InvalidArgumentError(fmt::format(
+          "--rank {} is not a rank.\nGive numbers and ranges, such as 3 or 0,4-7.", text));
+    }
+  }
+  absl::Status status = ParseTime("--from", options.from, filter.from_ns);
+  status.Update(ParseTime("--until", options.until, filter.until_ns));
+  if (!status.ok()) return status;
+  if (filter.from_ns && filter.until_ns && *filter.until_ns <= *filter.from_ns) {
+    return absl::InvalidArgumentError("--until is not after --from.\nExchange the two times.");
+  }
+  return filter;
+}
+
+}  // namespace
+
+int WithSelection(const SelectionOptions& options,
+                  absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
+  const auto fail = [](const absl::Status& status, int exit_code = kFailure) {
+    PrintError(status);
+    return exit_code;
+  };
+  const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
+  if (!filter.ok()) return fail(filter.status(), kWrongUsage);
+  const absl::StatusOr<std::filesystem::path> path =
+      options.profile.empty() ? profile::NewestRun(".") : std::filesystem::path(options.profile);
+  if (!path.ok()) return fail(path.status());
+  const absl::StatusOr<profile::Profile> profile = OpenWithProgress(*path);
+  if (!profile.ok()) return fail(profile.status());
+  const absl::StatusOr<analysis::Selection> selection =
+      analysis::Selection::Make(*profile, *filter);
+  if (!selection.ok()) return fail(selection.status());
+  return use(*selection, *path);
+}
+
+}  // namespace stallprof::cli

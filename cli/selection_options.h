@@ -1,0 +1,28 @@
+// The PROFILE, --event and filter arguments that the reading commands share.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "analysis/selection.h"
+
+namespace stallprof::cli {
+
+struct SelectionOptions {
+  std::string profile;  // Empty for the newest run here.
+  analysis::Filter filter;
+  // As typed; they complete `filter`.
+  std::vector<std::string> ranks;
+  std::string from;
+  std::string until;
+};
+
+// Opens the profile and calls `use` with the selection and the profile's name. Returns its exit
+// code, or prints an error and returns that error's.
+int WithSelection(const SelectionOptions& options,
+                  absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use);
+
+}  // namespace stallprof::cli

@@ -1,0 +1,341 @@
+#include "profile/builder.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "profile/bucket_table.h"
+#include "profile/code_table.h"
+#include "profile/heap.h"
+#include "profile/placer.h"
+#include "profile/process_log.h"
+#include "profile/run_notes.h"
+#include "profile/writer.h"
+#include "recording/launch.h"
+
+namespace stallprof::profile {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Bounds the memory for a long run, and is plenty for the statistics that place samples.
+constexpr std::size_t kBatchSamples = std::size_t{1} << 19;
+
+// What the images under one launcher share.
+struct Rank {
+  recording::LaunchFile file;
+  fs::path path;
+  std::int64_t clock_offset_ns = 0;  // From its monotonic clock to the run's.
+  std::vector<Id> events;            // The catalog's id for each of its events.
+  std::multimap<std::uint32_t, recording::ProcessStartRecord> forks;  // By the parent's serial.
+  std::map<std::uint32_t, std::vector<Block>> inherited;              // By the child's serial.
+  std::map<std::uint32_t, std::int64_t> images_by_pid;
+  std::int64_t thread_cpu_ns = 0;
+
+  std::int64_t RunTime(std::uint64_t time_ns) const {
+    return static_cast<std::int64_t>(time_ns + clock_offset_ns);
+  }
+};
+
+// The second pass over a recording.
+class SampleReader : public ThreadFollower {
+ public:
+  SampleReader(const Rank& rank, const ModuleMap& modules, Id first_thread, CodeTable& code,
+               Placer& placer, ProfileWriter& writer)
+      : rank_(rank),
+        modules_(modules),
+        first_thread_(first_thread),
+        code_(code),
+        placer_(placer),
+        writer_(writer) {}
+
+  void OnSample(const recording::DecodedSample& recorded) override {
+    const recording::SampleRecord& record = recorded.record;
+    if (!thread() || record.event >= rank_.events.size()) return;
+    const bool in_kernel = (record.flags & recording::SampleRecord::kInKernel) != 0;
+    const std::vector<CodeAddress> frames = modules_.Translate(recorded.path.frames);
+    const Sample sample{.time_ns = rank_.RunTime(record.time_ns),
+                        .cpu = record.cpu,
+                        .event = rank_.events[record.event],
+                        .weight = static_cast<std::int64_t>(record.weight),
+                        .path = code_.AddPath(frames, recorded.path.complete, in_kernel),
+                        .flags = (recorded.path.complete ? Sample::kCompleteStack : 0L) |
+                                 (in_kernel ? Sample::kInKernel : 0L)};
+    batch_.push_back({sample, record.time_ns, *thread(), stream()});
+    placer_.FindAccess(recorded, frames, batch_.back());
+    if (batch_.size() == kBatchSamples) Flush();
+  }
+
+  void Flush() {
+    std::ranges::stable_sort(batch_, {}, &PendingSample::recorded_ns);
+    placer_.Place(batch_);
+    std::map<std::uint32_t, std::vector<Sample>> by_thread;
+    for (const PendingSample& pending : batch_) by_thread[pending.thread].push_back(pending.sample);
+    for (const auto& [index, samples] : by_thread)
+      writer_.AddSamples(first_thread_ + index, samples);
+    batch_.clear();
+  }
+
+ private:
+  const Rank& rank_;
+  const ModuleMap& modules_;
+  Id first_thread_;
+  CodeTable& code_;
+  Placer& placer_;
+  ProfileWriter& writer_;
+  std::vector<PendingSample> batch_;
+};
+
+const LoggedModule* ProgramOf(const ProcessLog& log) {
+  for (const auto& [id, module] : log.modules) {
+    if (module.record.role == recording::ModuleRecord::kProgram) return &module;
+  }
+  return nullptr;
+}
+
+class Builder {
+ public:
+  Builder(const RunFiles& files, Database& database, const Progress& progress)
+      : files_(files), progress_(progress), writer_(database) {}
+
+  absl::Status Build() {
+    absl::StatusOr<std::vector<Rank>> ranks = ReadRanks();
+    if (!ranks.ok()) return ranks.status();
+    Run& run = catalog_.run;
+    run.command = ranks->front().file.launch->command;
+    run.ranks = ranks->front().file.launch->parallel ? std::ssize(*ranks) : 0;
+    run.recordings = files_.digest;
+    run.start_unix_ns = std::numeric_limits<std::int64_t>::max();
+    for (const Rank& rank : *ranks) {
+      run.start_unix_ns = std::min<std::int64_t>(
+          run.start_unix_ns, static_cast<std::int64_t>(rank.file.launch->start_unix_ns));
+    }
+    for (Rank& rank : *ranks) {
+      if (absl::Status added = AddRank(std::move(rank)); !added.ok()) return added;
+    }
+    buckets_.Finish();
+    for (const std::string& problem : code_.problems()) notes_.Add(problem);
+    notes_.Finish(catalog_);
+    return writer_.Finish(catalog_);
+  }
+
+ private:
+  absl::StatusOr<std::vector<Rank>> ReadRanks() {
+    std::vector<Rank> ranks;
+    for (const auto& [path, images] : files_.launches) {
+      absl::StatusOr<recording::LaunchFile> file =
+          fs::exists(path) ? recording::ReadLaunchFile(path) : recording::LaunchFile{};
+      if (!file.ok()) return file.status();
+      notes_.AddFileEnd(path.filename(), file->end);
+      if (file->launch && !file->launch->events.empty() && file->launch->page_bytes != 0) {
+        ranks.push_back({*std::move(file), path});
+      } else {
+        notes_.Add(fmt::format("{} is missing or empty, so that rank's recordings are left out.",
+                               path.filename().string()));
+      }
+    }
+    if (ranks.empty()) {
+      return absl::DataLossError(
+          fmt::format("{} holds no readable {} file, which says what was recorded.\nIf the run "
+                      "has only just started, try again; otherwise repeat it.",
+                      files_.directory.string(), recording::kLaunchExtension));
+    }
+    std::ranges::sort(ranks, {}, [](const Rank& rank) { return rank.file.launch->rank; });
+    return ranks;
+  }
+
+  Id AddEvent(const recording::SampledEvent& event) {
+    const auto known = std::ranges::find(catalog_.events, event.name, &Event::name);
+    if (known != catalog_.events.end()) return static_cast<Id>(known - catalog_.events.begin());
+    catalog_.events.push_back({event.name, event.source, event.counts_time, event.sees_kernel,
+                               static_cast<std::int64_t>(event.period)});
+    return static_cast<Id>(catalog_.events.size() - 1);
+  }
+
+  absl::Status AddRank(Rank rank) {
+    const recording::Launch& launch = *rank.file.launch;
+    Run& run = catalog_.run;
+    rank.clock_offset_ns =
+        static_cast<std::int64_t>(launch.start_unix_ns - launch.start_ns - run.start_unix_ns);
+    for (const recording::SampledEvent& event : launch.events)
+      rank.events.push_back(AddEvent(event));
+    const auto& images = files_.launches.at(rank.path);
+    for (auto image = images.rbegin(); images.size() > 1 && image != images.rend(); ++image) {
+      const absl::StatusOr<ProcessLog> head = ReadProcessLog(image->second, /*max_chunks=*/1);
+      if (head.ok() && head->start) rank.forks.emplace(head->start->forked_from, *head->start);
+    }
+    for (const auto& [serial, path] : images) {
+      if (absl::Status added = AddImage(rank, serial, path); !added.ok()) return added;
+      std::error_code ignored;
+      bytes_done_ += static_cast<double>(fs::file_size(path, ignored));
+      if (progress_) progress_(std::min(bytes_done_ / static_cast<double>(files_.bytes), 1.0));
+    }
+    buckets_.EndRank();
+    notes_.AddLaunch(rank.file, rank.thread_cpu_ns);
+    if (images.empty() && rank.file.outcome && launch.notes.empty() &&
+        rank.file.outcome->notes.empty()) {
+      notes_.Add(
+          "No process was sampled: the program never loaded the sampler, or its recordings "
+          "were removed.");
+    }
+    if (rank.file.outcome) {
+      run.wall_ns = std::max(run.wall_ns, rank.RunTime(rank.file.outcome->end_ns));
+      run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddImage(Rank& rank, std::uint32_t serial, const fs::path& path) {
+    absl::StatusOr<ProcessLog> log = ReadProcessLog(path);
+    if (!log.ok()) return log.status();
+    const std::optional<recording::Outcome>& outcome = rank.file.outcome;
+    notes_.AddFileEnd(path.filename(), log->file_end);
+    notes_.AddProcess(*log, outcome && !outcome->processes_remain && outcome->notes.empty());
+    if (!log->start) return absl::OkStatus();
+    const auto first_thread = static_cast<Id>(catalog_.threads.size());
+    AddThreads(rank, *log);
+    std::vector<Block> inherited = std::move(rank.inherited[serial]);
+    const auto [first_fork, last_fork] = rank.forks.equal_range(serial);
+    if (log->samples == 0 && first_fork == last_fork) return absl::OkStatus();
+
+    const ModuleMap modules = code_.AddModules(*log);
+    Heap heap = BuildHeap(*rank.file.launch, *log, modules, std::move(inherited));
+    for (auto fork = first_fork; fork != last_fork; ++fork) {
+      rank.inherited[fork->second.serial] = heap.AliveAt(fork->second.time_ns);
+    }
+    if (log->samples == 0) return absl::OkStatus();
+    if (rank.file.launch->heap_tracked) NoteHiddenHeap(*log, modules);
+    Placer placer(*rank.file.launch, *log, modules, heap, code_, buckets_);
+    SampleReader reader(rank, modules, first_thread, code_, placer, writer_);
+    const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log->chunks);
+    reader.Flush();
+    return end.status();
+  }
+
+  void AddThreads(Rank& rank, const ProcessLog& log) {
+    const recording::Launch& launch = *rank.file.launch;
+    const LoggedModule* program = ProgramOf(log);
+    std::int64_t& images = rank.images_by_pid[log.start->pid];
+    if (log.start->forked_from != 0) images = 0;
+    catalog_.processes.push_back(
+        {launch.host, launch.parallel ? std::optional<std::int64_t>(launch.rank) : std::nullopt,
+         log.start->pid, images++, program == nullptr ? "" : program->path});
+    for (const LoggedThread& thread : log.threads) {
+      // The exact total is split as the ticks fell, which is what getrusage does.
+      const auto since_start = [&thread](std::uint64_t recording::CpuClocks::*clock) {
+        return static_cast<double>(thread.clocks.*clock) -
+               static_cast<double>(thread.start.clocks.*clock);
+      };
+      const double kernel_ticks = since_start(&recording::CpuClocks::kernel_tick_ns);
+      const double ticks = kernel_ticks + since_start(&recording::CpuClocks::user_tick_ns);
+      const double total_ns = since_start(&recording::CpuClocks::total_ns);
+      const auto kernel_ns =
+          static_cast<std::int64_t>(ticks > 0 ? total_ns * kernel_ticks / ticks : 0);
+      const std::int64_t end_ns =
+          rank.RunTime(thread.ended ? thread.last_seen_ns : log.last_seen_ns);
+      catalog_.threads.push_back({static_cast<Id>(catalog_.processes.size() - 1),
+                                  static_cast<std::int64_t>(thread.start.tid), thread.name,
+                                  rank.RunTime(thread.start.time_ns), end_ns,
+                                  static_cast<std::int64_t>(total_ns) - kernel_ns, kernel_ns});
+      rank.thread_cpu_ns += static_cast<std::int64_t>(total_ns);
+      catalog_.run.profiler_ns += static_cast<std::int64_t>(thread.sampler_ns);
+      catalog_.run.wall_ns = std::max(catalog_.run.wall_ns, end_ns);
+    }
+  }
+
+  Heap BuildHeap(const recording::Launch& launch, ProcessLog& log, const ModuleMap& modules,
+                 std::vector<Block> inherited) {
+    std::vector<double> site_bytes(log.sites.size());
+    for (const HeapEvent& event : log.heap_events) {
+      if (event.kind != HeapEvent::Kind::kAllocate && event.kind != HeapEvent::Kind::kMap) continue;
+      site_bytes[event.site] += static_cast<double>(event.bytes) * event.weight;
+    }
+    std::vector<std::optional<BucketKey>> site_buckets(log.sites.size());
+    Heap heap(std::move(log.heap_events), std::move(inherited), launch.page_bytes,
+              [&](const HeapEvent& event) {
+                if (event.kind == HeapEvent::Kind::kMapFile) {
+                  return buckets_.ForMappedFile(log.mapped_files[event.site]);
+                }
+                std::optional<BucketKey>& bucket = site_buckets[event.site];
+                if (!bucket) {
+                  bucket =
+                      buckets_.ForSite(modules.Translate(log.sites[event.site]),
+                                       event.kind == HeapEvent::Kind::kMap, site_bytes[event.site]);
+                }
+                return *bucket;
+              });
+    for (const auto& [bucket, peak] : heap.peaks()) buckets_.NotePeak(bucket, peak.size);
+    return heap;
+  }
+
+  void NoteHiddenHeap(const ProcessLog& log, const ModuleMap& modules) {
+    const LoggedModule* program = ProgramOf(log);
+    if (program == nullptr) return;
+    const Id module = modules.Find(recording::MakeFrame(program->record.id, 0))->module;
+    const binary::Binary* file =
+        checked_programs_.insert(module).second ? code_.BinaryOf(module) : nullptr;
+    if (file == nullptr) return;
+    const binary::ElfFile& elf = file->elf();
+    if (elf.Exports("malloc") || elf.Needs("libasan") || elf.Needs("libtsan") ||
+        elf.Needs("liblsan")) {
+      notes_.Add(fmt::format(
+          "{} has its own malloc or a sanitizer's, so its heap blocks were not tracked. Link the "
+          "allocator as a shared library, and profile a build without sanitizers.",
+          catalog_.modules[module].name));
+    }
+  }
+
+  const RunFiles& files_;
+  const Progress& progress_;
+  Catalog catalog_;
+  CodeTable code_{catalog_};
+  BucketTable buckets_{catalog_, code_};
+  RunNotes notes_;
+  ProfileWriter writer_;
+  std::set<Id> checked_programs_;
+  double bytes_done_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<RunFiles> ListRunFiles(const fs::path& directory) {
+  RunFiles files{directory};
+  std::uint64_t digest = 0;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
+    const fs::path& path = entry.path();
+    std::error_code ignored;
+    if (!entry.is_regular_file(ignored)) continue;
+    const std::string serial_text = path.stem().extension();
+    std::uint32_t serial = 0;
+    if (path.extension() == recording::kLaunchExtension) {
+      files.launches.try_emplace(path);
+    } else if (path.extension() == recording::kProcessExtension && !serial_text.empty() &&
+               absl::SimpleAtoi(serial_text.substr(1), &serial)) {
+      files.launches[(directory / path.stem()).replace_extension(recording::kLaunchExtension)]
+                    [serial] = path;
+    } else {
+      continue;
+    }
+    const std::string name = path.filename();
+    const std::uint64_t bytes = entry.file_size(ignored);
+    files.bytes += bytes;
+    digest += XXH3_64bits_withSeed(name.data(), name.size(), bytes);
+  }
+  if (error) {
+    return absl::PermissionDeniedError(fmt::format("cannot read {}: {}.\nCheck its permissions.",
+                                                   directory.string(), error.message()));
+  }
+  files.digest = fmt::format("{:016x}", digest);
+  return files;
+}
+
+absl::Status BuildProfile(const RunFiles& files, Database& database, const Progress& progress) {
+  if (!database.status().ok()) return database.status();
+  return Builder(files, database, progress).Build();
+}
+
+}  // namespace stallprof::profile

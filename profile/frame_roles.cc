@@ -1,0 +1,69 @@
+#include "profile/frame_roles.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <string>
+
+#include "binary/demangle.h"
+
+namespace stallprof::profile {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+bool StartsWithAny(std::string_view text, Words words) {
+  return std::ranges::any_of(words, [text](std::string_view w) { return text.starts_with(w); });
+}
+
+bool HoldsAny(std::string_view text, Words words) {
+  return std::ranges::any_of(
+      words, [text](std::string_view w) { return text.find(w) != std::string_view::npos; });
+}
+
+bool IsAny(std::string_view text, Words words) {
+  return std::ranges::find(words, text) != words.end();
+}
+
+// `alloc_matrix` says what it makes and is kept; `safe_alloc` says nothing.
+bool IsWrapperName(std::string_view function) {
+  std::string name = absl::AsciiStrToLower(std::string(binary::UnqualifiedName(function)));
+  std::erase(name, '_');
+  if (HoldsAny(name, {"malloc", "calloc", "realloc", "memalign", "strdup", "strndup"})) return true;
+  const std::size_t at = name.find("alloc");
+  if (at == std::string::npos) return IsAny(name, {"xnew", "xmmap"});
+  const Words blank = {"",    "x",   "z",       "p",       "my",      "mem",  "memory", "safe",
+                       "raw", "try", "checked", "aligned", "wrapper", "zero", "ordie",  "bytes"};
+  return IsAny(name.substr(0, at), blank) && IsAny(name.substr(at + 5), blank);
+}
+
+}  // namespace
+
+bool IsSystemHeader(std::string_view file) {
+  return file.starts_with("/usr/include/") || HoldsAny(file, {"/include/c++/", "/lib/gcc/"});
+}
+
+FrameRole RoleOf(std::string_view module, std::string_view function, std::string_view file) {
+  if (StartsWithAny(module, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"})) {
+    return FrameRole::kAllocator;
+  }
+  if (StartsWithAny(module, {"libc.so", "libc-2."})) {
+    const bool allocates = HoldsAny(function, {"malloc", "calloc", "realloc", "memalign"}) ||
+                           IsAny(function, {"free", "_int_free", "aligned_alloc", "valloc"});
+    return allocates ? FrameRole::kAllocator : FrameRole::kRuntime;
+  }
+  if (StartsWithAny(module, {"ld-linux", "ld-2.", "libpthread", "libstdc++", "libc++", "libgcc_s",
+                             "libgfortran", "libifcore", "libflang", "libnvf", "libgomp", "libomp",
+                             "libiomp"}) ||
+      StartsWithAny(function,
+                    {"std::", "__gnu_cxx::", "operator new", "_gfortran_", "for_alloc", "_FortranA",
+                     "boost::container::", "boost::unordered::", "Eigen::", "Kokkos::"}) ||
+      HoldsAny(function, {"::container_internal::"}) || function == "_start" ||
+      IsSystemHeader(file)) {
+    return FrameRole::kRuntime;
+  }
+  return IsWrapperName(function) ? FrameRole::kWrapper : FrameRole::kUser;
+}
+
+}  // namespace stallprof::profile

@@ -1,0 +1,26 @@
+// Opens what users call a PROFILE: a run's directory or a profile.db.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "profile/builder.h"
+#include "profile/profile.h"
+
+namespace stallprof::profile {
+
+// For a directory, builds its profile.db unless that is up to date. Where the directory cannot
+// take the file, it goes to the user's cache, or failing that stays in memory.
+absl::StatusOr<Profile> OpenProfile(const std::filesystem::path& path,
+                                    const Progress& progress = {});
+
+// Of the runs in `directory`, the one that started last.
+absl::StatusOr<std::filesystem::path> NewestRun(const std::filesystem::path& directory);
+
+// Returns when `ranks` launchers have recorded their program's end, or after `patience`.
+void WaitForRanks(const std::filesystem::path& directory, int ranks,
+                  std::chrono::milliseconds patience);
+
+}  // namespace stallprof::profile

@@ -1,0 +1,82 @@
+// Joins the data addresses of one image's samples to buckets.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "binary/x86_64/address_recovery.h"
+#include "profile/bucket_table.h"
+#include "profile/code_table.h"
+#include "profile/heap.h"
+#include "profile/model.h"
+#include "profile/process_log.h"
+#include "recording/decoder.h"
+#include "recording/launch.h"
+
+namespace stallprof::profile {
+
+// A sample on its way into the profile.
+struct PendingSample {
+  Sample sample;
+  std::uint64_t recorded_ns;
+  std::uint32_t thread;  // An index into ProcessLog::threads.
+  std::uint32_t stream;
+  BucketKey bucket;
+  Id module;  // The leaf's.
+  bool in_allocator;
+  bool address_is_measured;  // By the event itself, so that no filter is needed.
+  std::optional<binary::x86_64::RecoveredAccess> access;  // Unless `bucket` is settled already.
+};
+
+class Placer {
+ public:
+  Placer(const recording::Launch& launch, const ProcessLog& log, const ModuleMap& modules,
+         Heap& heap, CodeTable& code, BucketTable& buckets);
+
+  // Finds the address of a sample, whose translated call path is `frames`.
+  void FindAccess(const recording::DecodedSample& recorded, std::span<const CodeAddress> frames,
+                  PendingSample& pending);
+
+  // Sets each sample's bucket, offset and stall. Estimates and filters draw on the whole batch,
+  // which is in order of time.
+  void Place(std::span<PendingSample> batch);
+
+ private:
+  struct Placement {
+    BucketKey bucket = KeyOf(kUnplaced);
+    std::optional<std::uint64_t> start;  // Of the block or variable.
+    bool estimated = false;
+    bool hit_witness = false;
+    std::vector<BucketKey> mixed;
+  };
+
+  struct StackUse {
+    std::uint64_t low;
+    std::uint64_t first_ns;
+    std::uint64_t last_ns;
+  };
+
+  Placement Locate(std::uint64_t address, const PendingSample& pending);
+  Placement Locate(PendingSample& pending);
+  std::optional<Placement> LocateStatic(std::uint64_t address, std::uint64_t time_ns);
+  bool IsStack(std::uint64_t address, std::uint64_t time_ns) const;
+  double BytesOf(BucketKey bucket) const;
+  void ResolveMixtures(std::span<PendingSample> batch, const std::vector<Placement>& placements);
+  void Filter(std::span<PendingSample> batch) const;
+
+  const ModuleMap& modules_;
+  Heap& heap_;
+  CodeTable& code_;
+  BucketTable& buckets_;
+  std::uint64_t cache_bytes_;
+  std::uint64_t page_bytes_;
+  std::map<std::uint64_t, StackUse> stacks_;  // By their high end.
+  absl::flat_hash_map<BucketKey, double> bytes_;
+};
+
+}  // namespace stallprof::profile

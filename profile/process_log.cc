@@ -1,0 +1,107 @@
+#include "profile/process_log.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace stallprof::profile {
+namespace {
+
+using recording::AllocationRecord;
+
+float WeightOf(const AllocationRecord& record) {
+  const double chance = record.mean_bytes == 0 || record.bytes == 0
+                            ? 1
+                            : -std::expm1(-static_cast<double>(record.bytes) / record.mean_bytes);
+  return static_cast<float>(record.thinning / chance);
+}
+
+class LogReader : public ThreadFollower {
+ public:
+  explicit LogReader(ProcessLog& log) : log_(log) {}
+
+  void OnProcessStart(const recording::ProcessStartRecord& record) override {
+    log_.start = record;
+    Saw(record.time_ns);
+  }
+
+  void OnThreadStart(const recording::ThreadStartRecord& record) override {
+    ThreadFollower::OnThreadStart(record);
+    by_tid_[record.tid] = log_.threads.size();
+    log_.threads.push_back({record, record.clocks, record.time_ns});
+  }
+
+  void OnThreadClock(const recording::ThreadClockRecord& record) override {
+    Saw(record.time_ns);
+    const auto known = by_tid_.find(record.tid);
+    if (known == by_tid_.end()) return;
+    LoggedThread& thread = log_.threads[known->second];
+    if (record.clocks.total_ns >= thread.clocks.total_ns) thread.clocks = record.clocks;
+    thread.last_seen_ns = std::max(thread.last_seen_ns, record.time_ns);
+    thread.sampler_ns = std::max(thread.sampler_ns, record.sampler_ns);
+    thread.ended |= record.ended != 0;
+    if (record.name[0] != '\0') {
+      thread.name.assign(record.name.data(), strnlen(record.name.data(), record.name.size()));
+    }
+  }
+
+  void OnModule(const recording::ModuleRecord& record, std::string_view path) override {
+    log_.modules[record.id] = {record, std::string(path)};
+  }
+
+  void OnSample(const recording::DecodedSample& sample) override {
+    ++log_.samples;
+    Saw(sample.record.time_ns);
+  }
+
+  void OnAllocation(const AllocationRecord& record, const recording::CallPath& path) override {
+    const auto [site, is_new] =
+        sites_.try_emplace(std::vector(path.frames.begin(), path.frames.end()), log_.sites.size());
+    if (is_new) log_.sites.push_back(site->first);
+    const bool is_mapping = (record.flags & AllocationRecord::kAnonymousMapping) != 0;
+    log_.heap_events.push_back({record.time_ns, record.address, record.bytes,
+                                is_mapping ? HeapEvent::Kind::kMap : HeapEvent::Kind::kAllocate,
+                                (record.flags & AllocationRecord::kInFreshRegion) != 0,
+                                site->second, stream(), WeightOf(record)});
+  }
+
+  void OnRelease(const recording::ReleaseRecord& record) override {
+    log_.heap_events.push_back(
+        {record.time_ns, record.address, record.unmapped_bytes,
+         record.unmapped_bytes == 0 ? HeapEvent::Kind::kFree : HeapEvent::Kind::kUnmap});
+  }
+
+  void OnFileMapping(const recording::FileMappingRecord& record, std::string_view path) override {
+    log_.heap_events.push_back({record.time_ns, record.address, record.bytes,
+                                HeapEvent::Kind::kMapFile, false,
+                                static_cast<std::uint32_t>(log_.mapped_files.size())});
+    log_.mapped_files.emplace_back(path);
+  }
+
+  void OnLoss(const recording::LossRecord& record) override { log_.losses.push_back(record); }
+
+  void OnProcessEnd(const recording::ProcessEndRecord& record) override {
+    log_.end_noticed_ns = record.noticed_ns;
+  }
+
+ private:
+  void Saw(std::uint64_t time_ns) { log_.last_seen_ns = std::max(log_.last_seen_ns, time_ns); }
+
+  ProcessLog& log_;
+  absl::flat_hash_map<std::uint64_t, std::size_t> by_tid_;
+  absl::flat_hash_map<std::vector<recording::Frame>, std::uint32_t> sites_;
+};
+
+}  // namespace
+
+absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path,
+                                          std::size_t max_chunks) {
+  ProcessLog log{.chunks = max_chunks};
+  LogReader reader(log);
+  const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log.chunks);
+  if (!end.ok()) return end.status();
+  log.file_end = *end;
+  return log;
+}
+
+}  // namespace stallprof::profile

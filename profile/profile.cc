@@ -1,0 +1,125 @@
+#include "profile/profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "profile/sample_codec.h"
+#include "profile/schema.h"
+
+namespace stallprof::profile {
+namespace {
+
+// False if the ids do not count up from 0.
+template <typename Row, typename Fields>
+bool ReadList(Database& database, const TableSchema& table, std::vector<Row>& rows, Fields fields) {
+  Statement select(database, fmt::format("SELECT * FROM {} ORDER BY id", table.name));
+  std::int64_t id = 0;
+  Row row{};
+  while (std::apply([&](auto&... values) { return select.Next(id, values...); }, fields(row))) {
+    if (id != std::ssize(rows)) return false;
+    rows.push_back(row);
+  }
+  return true;
+}
+
+template <typename List>
+bool IsIn(std::int64_t id, const List& list) {
+  return id >= 0 && id < std::ssize(list);
+}
+
+template <typename List>
+bool IsInOrNone(Id id, const List& list) {
+  return id == kNoId || IsIn(id, list);
+}
+
+}  // namespace
+
+absl::Status Profile::Damaged(const std::string& cause) const {
+  return absl::DataLossError(
+      fmt::format("{} is not a whole stallprof profile: {}.\nName the run's directory, from whose "
+                  "recordings it can be built again.",
+                  name_, cause));
+}
+
+absl::StatusOr<Profile> Profile::Load(std::unique_ptr<Database> database, const std::string& name) {
+  Profile profile;
+  profile.name_ = name;
+  const bool is_ours = database->Number("PRAGMA application_id") == kApplicationId;
+  const std::int64_t version = database->Number("PRAGMA user_version");
+  if (is_ours && version > kSchemaVersion) {
+    return absl::FailedPreconditionError(
+        fmt::format("{} has schema {}, and this stallprof reads up to {}.\nOpen it with a newer "
+                    "stallprof.",
+                    name, version, kSchemaVersion));
+  }
+  std::vector<Run> runs;
+  bool sound = is_ours && ReadList(*database, kRunTable, runs, RunFields<Run>) &&
+               runs.size() == 1 && ReadList(*database, kTotalsTable, profile.totals_, kTotalFields);
+  if (sound) profile.catalog_.run = runs[0];
+  ForEachList(profile.catalog_, [&](const TableSchema& table, auto& rows, auto fields) {
+    sound = sound && ReadList(*database, table, rows, fields);
+  });
+  if (!database->status().ok()) return profile.Damaged(std::string(database->status().message()));
+  if (!is_ours) return profile.Damaged("it is some other file");
+  if (!sound || !profile.IsSound()) return profile.Damaged("its tables do not agree");
+  profile.database_ = std::move(database);
+  return profile;
+}
+
+bool Profile::Holds(std::int64_t event, std::int64_t path, std::int64_t bucket) const {
+  return IsIn(event, catalog_.events) && IsIn(path, catalog_.paths) &&
+         IsIn(bucket, catalog_.buckets);
+}
+
+bool Profile::IsSound() const {
+  using std::ranges::all_of;
+  const Catalog& c = catalog_;
+  Id id = 0;
+  return !c.events.empty() && c.buckets.size() >= kFixedBucketCount &&
+         all_of(c.threads, [&](const Thread& t) { return IsIn(t.process, c.processes); }) &&
+         all_of(c.functions,
+                [&](const Function& f) {
+                  return IsInOrNone(f.module, c.modules) && IsInOrNone(f.file, c.files);
+                }) &&
+         all_of(c.locations,
+                [&](const Location& l) {
+                  return IsIn(l.function, c.functions) && IsInOrNone(l.file, c.files);
+                }) &&
+         all_of(c.paths,
+                [&](const Path& p) {
+                  return (p.parent < id++ || p.parent == kNoId) && IsIn(p.location, c.locations);
+                }) &&
+         all_of(c.buckets, [&](const Bucket& b) { return IsInOrNone(b.file, c.files); }) &&
+         all_of(totals_, [&](const Total& t) { return Holds(t.event, t.path, t.bucket); });
+}
+
+absl::Status Profile::ForEachSample(const std::vector<bool>& threads, std::int64_t from_ns,
+                                    std::int64_t until_ns,
+                                    absl::FunctionRef<void(const Sample&)> visit) const {
+  Statement blocks(*database_,
+                   "SELECT id, thread_id, samples FROM sample_blocks "
+                   "WHERE last_ns >= ? AND first_ns < ?");
+  Statement content(*database_, "SELECT data FROM sample_blocks WHERE id = ?");
+  blocks.Bind(from_ns, until_ns);
+  std::int64_t id = 0;
+  std::int64_t thread = 0;
+  std::int64_t count = 0;
+  while (blocks.Next(id, thread, count)) {
+    if (!IsIn(thread, threads)) return Damaged("a block of samples has no thread");
+    if (!threads[thread]) continue;
+    Blob block;
+    content.Bind(id);
+    while (content.Next(block)) continue;
+    const std::optional<std::vector<Sample>> samples = DecodeSamples(block.bytes, count);
+    if (!samples) return Damaged("a block of samples is damaged");
+    for (const Sample& sample : *samples) {
+      if (!Holds(sample.event, sample.path, sample.bucket)) return Damaged("a sample is damaged");
+      if (sample.time_ns >= from_ns && sample.time_ns < until_ns) visit(sample);
+    }
+  }
+  const absl::Status& status = database_->status();
+  return status.ok() ? status : Damaged(std::string(status.message()));
+}
+
+}  // namespace stallprof::profile

@@ -1,0 +1,50 @@
+// A profile, open for reading. Every id in it has been checked to lie within its list.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "profile/database.h"
+#include "profile/model.h"
+
+namespace stallprof::profile {
+
+class Profile {
+ public:
+  // FailedPrecondition for a newer schema, and DataLoss for anything that is not a sound profile.
+  // `name` is for messages.
+  static absl::StatusOr<Profile> Load(std::unique_ptr<Database> database, const std::string& name);
+
+  const Catalog& catalog() const { return catalog_; }
+  const std::vector<Total>& totals() const { return totals_; }
+
+  // Visits the samples of the chosen threads with from_ns <= time < until_ns.
+  absl::Status ForEachSample(const std::vector<bool>& threads, std::int64_t from_ns,
+                             std::int64_t until_ns,
+                             absl::FunctionRef<void(const Sample&)> visit) const;
+
+  const Location& LocationOf(Id path) const {
+    return catalog_.locations[catalog_.paths[path].location];
+  }
+  const Function& FunctionOf(Id path) const {
+    return catalog_.functions[LocationOf(path).function];
+  }
+
+ private:
+  Profile() = default;
+  bool IsSound() const;
+  bool Holds(std::int64_t event, std::int64_t path, std::int64_t bucket) const;
+  absl::Status Damaged(const std::string& cause) const;
+
+  std::string name_;
+  std::unique_ptr<Database> database_;
+  Catalog catalog_;
+  std::vector<Total> totals_;
+};
+
+}  // namespace stallprof::profile

@@ -1,0 +1,169 @@
+#include "profile/run_notes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace stallprof::profile {
+namespace {
+
+using recording::LossRecord;
+
+constexpr std::size_t kMostNotes = 20;
+
+std::string RankList(const std::set<int>& ranks) {
+  constexpr std::size_t kMostListed = 8;
+  const std::vector<int> listed(
+      ranks.begin(),
+      std::next(ranks.begin(), std::min(std::ssize(ranks), std::ptrdiff_t{kMostListed})));
+  return fmt::format("rank{} {}{}", ranks.size() == 1 ? "" : "s", fmt::join(listed, ", "),
+                     ranks.size() > listed.size()
+                         ? fmt::format(" and {} more", ranks.size() - listed.size())
+                         : "");
+}
+
+std::string DescribeLoss(LossRecord::Cause cause, std::uint32_t error, std::uint64_t count) {
+  switch (cause) {
+    case LossRecord::kSamples:
+      return fmt::format("{} samples were lost because a buffer was full. Use a lower rate.",
+                         count);
+    case LossRecord::kHeapRecords:
+      return fmt::format(
+          "{} heap records were lost because a buffer was full, so some data may be unknown.",
+          count);
+    case LossRecord::kThrottled:
+      return fmt::format(
+          "The kernel throttled sampling {} times, so totals are too low. Use a lower rate.",
+          count);
+    case LossRecord::kSourceFailed:
+      return fmt::format(
+          "An event could not be opened for a thread {} times ({}), so those threads lack its "
+          "samples. Raise `ulimit -l` and `ulimit -n`, or run without -e.",
+          count, std::strerror(static_cast<int>(error)));
+    case LossRecord::kSignalTaken:
+      return fmt::format(
+          "Sampling of a thread paused {} times while the program's own SIGURG was blocked.",
+          count);
+    case LossRecord::kRingDamaged:
+      return fmt::format(
+          "The program overwrote {} of the profiler's buffers, whose later samples are missing. "
+          "Look for a wild pointer.",
+          count);
+  }
+  return fmt::format("{} records were lost.", count);
+}
+
+}  // namespace
+
+void RunNotes::Add(const std::string& note) {
+  if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(note);
+}
+
+void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_cpu_ns) {
+  const recording::Launch& launch = *file.launch;
+  for (const std::string& note : launch.notes) Add(note);
+  if (!launch.heap_tracked) Add("The heap was not tracked (--no-heap), so its data is <unknown>.");
+  parallel_ |= launch.parallel;
+  expected_ranks_ = std::max(expected_ranks_, launch.ranks);
+  ranks_.insert(launch.rank);
+  if (!file.outcome) {
+    const bool is_here = launch.host == recording::HostName();
+    const bool runs =
+        is_here && recording::ProcessStartTicks(launch.launcher_pid) == launch.launcher_start_ticks;
+    (runs ? running_ranks_ : is_here ? cut_off_ranks_ : unheard_ranks_).insert(launch.rank);
+    return;
+  }
+  const recording::Outcome& outcome = *file.outcome;
+  for (const std::string& note : outcome.notes) Add(note);
+  unwritten_samples_ += outcome.unwritten_samples;
+  processes_remain_ |= outcome.processes_remain;
+  if (outcome.signal != 0) killed_ranks_[outcome.signal].insert(launch.rank);
+  if (outcome.unwritten_samples != 0 || thread_cpu_ns == 0) return;
+  const auto program_cpu_ns = static_cast<std::int64_t>(outcome.program_cpu_ns);
+  program_cpu_ns_ += program_cpu_ns;
+  unsampled_cpu_ns_ += std::max<std::int64_t>(program_cpu_ns - thread_cpu_ns, 0);
+}
+
+void RunNotes::AddProcess(const ProcessLog& log, bool should_have_ended) {
+  for (const LossRecord& loss : log.losses) losses_[{loss.cause, loss.error}] += loss.count;
+  if (should_have_ended && !log.end_noticed_ns && log.file_end == recording::FileEnd::kWhole) {
+    ++unfinished_processes_;
+  }
+}
+
+void RunNotes::AddFileEnd(const std::string& file_name, recording::FileEnd end) {
+  if (end == recording::FileEnd::kWhole) return;
+  Add(fmt::format("{} {}, and was read up to its last whole chunk; what followed is missing.",
+                  file_name,
+                  end == recording::FileEnd::kTorn ? "is truncated (a torn tail)" : "is damaged"));
+}
+
+void RunNotes::DescribeLosses() {
+  for (const auto& [kind, count] : losses_) Add(DescribeLoss(kind.first, kind.second, count));
+  if (unfinished_processes_ != 0) {
+    Add(fmt::format("{} recordings stop before their process ended, so samples are missing.",
+                    unfinished_processes_));
+  }
+  // Loading and ending a process always take a little.
+  constexpr std::int64_t kNoticeableNs = 100'000'000;
+  if (unsampled_cpu_ns_ > kNoticeableNs && unsampled_cpu_ns_ > program_cpu_ns_ / 10) {
+    Add(fmt::format(
+        "{:.2f} s of the run's {:.2f} s of CPU time passed outside sampled threads: in static or "
+        "set-uid programs, in threads not made by pthread_create, or in starting and ending "
+        "processes.",
+        1e-9 * static_cast<double>(unsampled_cpu_ns_),
+        1e-9 * static_cast<double>(program_cpu_ns_)));
+  }
+}
+
+void RunNotes::DescribeRanks() {
+  const auto subject = [this](const std::set<int>& ranks) {
+    return parallel_ ? fmt::format("the program ({})", RankList(ranks)) : "the program";
+  };
+  if (!running_ranks_.empty()) {
+    Add(fmt::format("This is a snapshot: {} is still running.", subject(running_ranks_)));
+  }
+  if (!cut_off_ranks_.empty()) {
+    Add(fmt::format(
+        "The recording is incomplete: the launcher of {} was killed or could not write. Its last "
+        "second, and all that the program did later, is missing.",
+        subject(cut_off_ranks_)));
+  }
+  if (!unheard_ranks_.empty()) {
+    Add(fmt::format(
+        "The recording is incomplete: {} is still running on another host, or its launcher was "
+        "killed.",
+        subject(unheard_ranks_)));
+  }
+  for (const auto& [number, ranks] : killed_ranks_) {
+    Add(fmt::format("Signal {} ({}) ended {}.", number, strsignal(number), subject(ranks)));
+  }
+  if (processes_remain_) Add("Processes that outlived the program had not ended yet.");
+  constexpr int kMostRanks = 1 << 24;
+  std::set<int> missing;
+  for (int rank = 0; rank < std::min(expected_ranks_, kMostRanks); ++rank) {
+    if (!ranks_.contains(rank)) missing.insert(rank);
+  }
+  if (!missing.empty()) {
+    Add(fmt::format("The recording of {} of {} is missing.", RankList(missing), expected_ranks_));
+  }
+}
+
+void RunNotes::Finish(Catalog& catalog) {
+  const std::vector<std::string> particular = std::exchange(notes_, {});
+  DescribeRanks();
+  DescribeLosses();
+  for (const std::string& note : particular) Add(note);
+  if (notes_.size() > kMostNotes) {
+    const std::size_t more = notes_.size() - kMostNotes;
+    notes_.resize(kMostNotes);
+    notes_.push_back(fmt::format("There are {} more notes like these.", more));
+  }
+  catalog.notes = notes_;
+  catalog.run.lost_samples =
+      static_cast<std::int64_t>(losses_[{LossRecord::kSamples, 0}] + unwritten_samples_);
+  catalog.run.live = !running_ranks_.empty();
+}
+
+}  // namespace stallprof::profile

@@ -1,0 +1,90 @@
+// The tables of profile.db, each beside the fields that fill it. docs/profile.md explains them.
+//
+// Users query these and keep the files: add tables, or columns at the end, and never change one.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+
+#include "profile/model.h"
+
+namespace stallprof::profile {
+
+constexpr std::int64_t kSchemaVersion = 1;           // PRAGMA user_version
+constexpr std::int64_t kApplicationId = 0x53545046;  // "STPF"
+
+struct TableSchema {
+  const char* name;
+  const char* columns;  // After `id INTEGER PRIMARY KEY`, which counts from 0.
+};
+
+constexpr TableSchema kRunTable{
+    "run",
+    "start_unix_ns INTEGER, wall_ns INTEGER, ranks INTEGER, lost_samples INTEGER, "
+    "profiler_ns INTEGER, live INTEGER, recordings TEXT"};
+
+template <typename RunType>
+auto RunFields(RunType& run) {
+  return std::tie(run.start_unix_ns, run.wall_ns, run.ranks, run.lost_samples, run.profiler_ns,
+                  run.live, run.recordings);
+}
+
+constexpr TableSchema kTotalsTable{
+    "totals",
+    "event_id INTEGER, path_id INTEGER, bucket_id INTEGER, samples INTEGER, "
+    "complete_samples INTEGER, weight INTEGER, weight_squares REAL, stall_weight REAL, "
+    "estimated_weight INTEGER, latency REAL"};
+
+constexpr auto kTotalFields = [](auto& total) {
+  auto& tally = total.tally;
+  return std::tie(total.event, total.path, total.bucket, tally.samples, tally.complete_samples,
+                  tally.weight, tally.weight_squares, tally.stall_weight, tally.estimated_weight,
+                  tally.latency);
+};
+
+constexpr TableSchema kSampleBlocksTable{
+    "sample_blocks",
+    "thread_id INTEGER, first_ns INTEGER, last_ns INTEGER, samples INTEGER, data BLOB"};
+
+// Calls visit(schema, rows, fields) for each list of a catalog, where fields(row) ties a row's
+// members in the order of the columns.
+template <typename CatalogType, typename Visit>
+void ForEachList(CatalogType& catalog, Visit visit) {
+  const auto text = [](auto& row) { return std::tie(row); };
+  visit({"arguments", "value TEXT"}, catalog.run.command, text);
+  visit({"notes", "text TEXT"}, catalog.notes, text);
+  visit({"files", "path TEXT"}, catalog.files, text);
+  visit({"events",
+         "name TEXT, source TEXT, counts_time INTEGER, sees_kernel INTEGER, period INTEGER"},
+        catalog.events,
+        [](auto& e) { return std::tie(e.name, e.source, e.counts_time, e.sees_kernel, e.period); });
+  visit({"processes", "host TEXT, rank INTEGER, pid INTEGER, exec_number INTEGER, program TEXT"},
+        catalog.processes,
+        [](auto& p) { return std::tie(p.host, p.rank, p.pid, p.exec_number, p.program); });
+  visit({"threads",
+         "process_id INTEGER, tid INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER, "
+         "user_ns INTEGER, kernel_ns INTEGER"},
+        catalog.threads, [](auto& t) {
+          return std::tie(t.process, t.tid, t.name, t.start_ns, t.end_ns, t.user_ns, t.kernel_ns);
+        });
+  visit({"modules", "name TEXT, path TEXT, build_id TEXT"}, catalog.modules,
+        [](auto& m) { return std::tie(m.name, m.path, m.build_id); });
+  visit({"functions", "name TEXT, module_id INTEGER, file_id INTEGER, line INTEGER"},
+        catalog.functions, [](auto& f) { return std::tie(f.name, f.module, f.file, f.line); });
+  visit({"locations",
+         "function_id INTEGER, file_id INTEGER, line INTEGER, address INTEGER, inlined INTEGER"},
+        catalog.locations,
+        [](auto& l) { return std::tie(l.function, l.file, l.line, l.address, l.inlined); });
+  visit({"paths", "parent_id INTEGER, location_id INTEGER"}, catalog.paths,
+        [](auto& p) { return std::tie(p.parent, p.location); });
+  visit({"buckets",
+         "name TEXT, kind TEXT, site TEXT, file_id INTEGER, line INTEGER, bytes INTEGER, "
+         "blocks INTEGER, size_is_estimated INTEGER, uncertain INTEGER"},
+        catalog.buckets, [](auto& b) {
+          return std::tie(b.name, b.kind, b.site, b.file, b.line, b.bytes, b.blocks,
+                          b.size_is_estimated, b.uncertain);
+        });
+}
+
+}  // namespace stallprof::profile

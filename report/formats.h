@@ -1,0 +1,39 @@
+// Renders tables and exports. Names from the user's program stay plain text in each.
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/selection.h"
+#include "analysis/table.h"
+
+namespace stallprof::report {
+
+struct Terminal {
+  std::size_t width;
+  bool colour;
+};
+
+// Names are shortened to fit the width.
+void WriteText(const analysis::Table& table, const Terminal& terminal, std::ostream& out);
+void WriteNotes(const std::vector<std::string>& notes, const Terminal& terminal, std::ostream& out);
+
+// `profile_name` is what the user would type to open the profile again.
+void WriteFirstScreen(const analysis::Selection& selection, const std::string& profile_name,
+                      const Terminal& terminal, std::ostream& out);
+
+void WriteJson(std::string_view view, const analysis::Table& table,
+               const analysis::Selection& selection, std::ostream& out);
+
+// RFC 4180. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+void WriteCsv(const analysis::Table& table, std::ostream& out);
+
+// `root;...;leaf WEIGHT`, with weights in microseconds or in events.
+void WriteFolded(const analysis::Selection& selection, std::ostream& out);
+
+// `word` as a shell would take it.
+std::string ShellQuoted(const std::string& word);
+
+}  // namespace stallprof::report

@@ -1,0 +1,71 @@
+#include <nlohmann/json.hpp>
+
+#include "analysis/summary.h"
+#include "report/formats.h"
+
+namespace stallprof::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+Json ToJson(const analysis::Cell& cell) {
+  return std::visit(
+      []<typename Value>(const Value& value) {
+        if constexpr (std::is_same_v<Value, std::monostate>) {
+          return Json();
+        } else {
+          return Json(value);
+        }
+      },
+      cell);
+}
+
+Json RunJson(const profile::Profile& profile) {
+  const profile::Catalog& catalog = profile.catalog();
+  const analysis::RunFigures figures = analysis::FiguresOf(profile);
+  Json events = Json::array();
+  for (std::size_t i = 0; i < catalog.events.size(); ++i) {
+    const profile::Event& event = catalog.events[i];
+    events.push_back({{"name", event.name},
+                      {"source", event.source},
+                      {"samples", figures.samples_by_event[i]},
+                      {"unit", event.counts_time ? "seconds" : "events"}});
+  }
+  return {{"command", catalog.run.command},
+          {"ranks", catalog.run.ranks},
+          {"processes", figures.processes},
+          {"threads", catalog.threads.size()},
+          {"samples", figures.samples},
+          {"lost", catalog.run.lost_samples},
+          {"wall_seconds", figures.wall_seconds},
+          {"complete_stacks", ToJson(analysis::OrNull(figures.complete_stacks))},
+          {"overhead", ToJson(analysis::OrNull(figures.overhead))},
+          {"events", events}};
+}
+
+std::string Dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+// Row by row, so that a large tree is never held twice.
+void WriteJson(std::string_view view, const analysis::Table& table,
+               const analysis::Selection& selection, std::ostream& out) {
+  out << R"({"schema":)" << kSchema << R"(,"view":)" << Dump(view) << R"(,"event":)"
+      << Dump(selection.event().name) << ",\n"
+      << R"("run":)" << Dump(RunJson(selection.profile())) << ",\n"
+      << R"("rows":[)";
+  const char* separator = "\n";
+  for (const std::vector<analysis::Cell>& cells : table.rows) {
+    Json row;
+    for (std::size_t i = 0; i < cells.size(); ++i) row[table.columns[i].key] = ToJson(cells[i]);
+    out << std::exchange(separator, ",\n") << Dump(row);
+  }
+  out << "],\n"
+      << R"("notes":)" << Dump(table.notes) << "}\n";
+}
+
+}  // namespace stallprof::report

@@ -1,0 +1,159 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/formats.h"
+#include "report/units.h"
+
+namespace stallprof::report {
+namespace {
+
+using analysis::Cell;
+using analysis::Column;
+using analysis::Table;
+using Type = Column::Type;
+
+constexpr std::size_t kGap = 2;
+constexpr std::size_t kNarrowestName = 16;
+constexpr std::size_t kWidestText = 30;
+
+struct TextColumn {
+  std::vector<std::string> cells;  // The heading first.
+  bool is_text;
+  std::size_t width = 0;
+};
+
+// The cell under `key` in a row, if the table has that column and the cell is of this type.
+template <typename Value>
+const Value* Find(const Table& table, const std::vector<Cell>& row, const std::string& key) {
+  const std::optional<std::size_t> index = table.IndexOf(key);
+  return index ? std::get_if<Value>(&row[*index]) : nullptr;
+}
+
+std::string FormatShare(const Table& table, const std::vector<Cell>& row, const Column& column,
+                        double share) {
+  const auto* source = Find<std::string>(table, row, "source");
+  const std::string text =
+      (source != nullptr && *source == "estimated" ? "~" : "") + FormatPercent(share);
+  const auto* error = Find<double>(table, row, column.key + "_error");
+  if (error == nullptr || *error == 0 || column.key == "total") return text;
+  return fmt::format("{} ± {:.{}f}", text, 100 * *error, *error < 0.0095 ? 1 : 0);
+}
+
+std::string FormatInteger(const Table& table, const std::vector<Cell>& row, const Column& column,
+                          std::int64_t value) {
+  if (column.key == "pid" || column.key == "tid" || column.key == "rank")
+    return std::to_string(value);
+  const auto* estimated = Find<bool>(table, row, "size_estimated");
+  const bool is_size = column.key == "bytes" || column.key == "blocks";
+  return (is_size && estimated != nullptr && *estimated ? "~" : "") +
+         (column.type == Type::kBytes ? FormatBytes(static_cast<double>(value))
+                                      : FormatCount(value));
+}
+
+std::string FormatCell(const Table& table, const std::vector<Cell>& row, std::size_t index) {
+  const Column& column = table.columns[index];
+  if (const auto* text = std::get_if<std::string>(&row[index])) {
+    if (column.type != Type::kFile) return Printable(*text);
+    const auto* line = Find<std::int64_t>(table, row, "line");
+    return Printable(text->substr(text->rfind('/') + 1)) +
+           (line == nullptr ? "" : fmt::format(":{}", *line));
+  }
+  if (const auto* integer = std::get_if<std::int64_t>(&row[index])) {
+    return FormatInteger(table, row, column, *integer);
+  }
+  const auto* number = std::get_if<double>(&row[index]);
+  if (number == nullptr) return {};
+  if (column.type == Type::kShare) return FormatShare(table, row, column, *number);
+  return column.type == Type::kSeconds ? FormatSeconds(*number) : fmt::format("{:.4g}", *number);
+}
+
+std::string Heading(const Column& column) {
+  if (column.key == "weight") return column.type == Type::kSeconds ? "time" : "events";
+  if (column.key == "bytes") return "size";
+  if (column.type == Type::kFile) return "where";
+  return absl::StrReplaceAll(column.key, {{"_seconds", ""}, {"_share", ""}, {"_per_", "/"}});
+}
+
+// Deep trees start again at the left edge, with the depth in front.
+std::string Indent(const Table& table, const std::vector<Cell>& row) {
+  constexpr std::int64_t kLevels = 24;
+  const auto* depth = Find<std::int64_t>(table, row, "depth");
+  if (depth == nullptr) return {};
+  const std::string spaces(*depth % kLevels, ' ');
+  return *depth < kLevels ? spaces : fmt::format("{}[{}] ", spaces, *depth);
+}
+
+std::vector<TextColumn> Lay(const Table& table) {
+  std::vector<TextColumn> columns;
+  for (std::size_t index = 0; index < table.columns.size(); ++index) {
+    const Column& column = table.columns[index];
+    if (!column.in_text) continue;
+    TextColumn laid{{Heading(column)}, column.type == Type::kText || column.type == Type::kFile};
+    for (const std::vector<Cell>& row : table.rows) {
+      laid.cells.push_back((index == 0 ? Indent(table, row) : "") + FormatCell(table, row, index));
+      laid.width = std::max(laid.width, Width(laid.cells.back()));
+    }
+    if (laid.width == 0 && index > 0) continue;
+    laid.width = std::max(laid.width, laid.cells[0].size());
+    columns.push_back(std::move(laid));
+  }
+  return columns;
+}
+
+// The other text gives way first, then the name, and then the last columns go.
+void Fit(std::vector<TextColumn>& columns, std::size_t width) {
+  const auto excess = [&] {
+    std::size_t used = 1;
+    for (const TextColumn& column : columns) used += column.width + kGap;
+    return std::max(used - kGap, width) - width;
+  };
+  const auto narrow = [&](TextColumn& column, std::size_t least) {
+    if (column.is_text && column.width > least)
+      column.width -= std::min(excess(), column.width - least);
+  };
+  for (const std::size_t least : {kWidestText, kNarrowestName}) {
+    for (std::size_t i = 1; i < columns.size(); ++i) narrow(columns[i], least);
+    narrow(columns[0], 3 * least);
+  }
+  narrow(columns[0], 2 * kNarrowestName);
+  while (excess() > kNarrowestName && columns.size() > 2) columns.pop_back();
+  narrow(columns[0], kNarrowestName / 2);
+}
+
+}  // namespace
+
+void WriteText(const Table& table, const Terminal& terminal, std::ostream& out) {
+  std::vector<TextColumn> columns = Lay(table);
+  Fit(columns, terminal.width);
+  for (std::size_t row = 0; row <= table.rows.size(); ++row) {
+    std::string line = " ";
+    for (const TextColumn& column : columns) {
+      const std::string cell = Shorten(column.cells[row], column.width);
+      const std::string padding(column.width - Width(cell), ' ');
+      line += (column.is_text ? cell + padding : padding + cell) + std::string(kGap, ' ');
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    out << (row == 0 && terminal.colour ? "\x1b[1m" + line + "\x1b[0m" : line) << '\n';
+  }
+}
+
+void WriteNotes(const std::vector<std::string>& notes, const Terminal& terminal,
+                std::ostream& out) {
+  for (const std::string& note : notes) {
+    const std::string text = Wrap("Note: " + Printable(note), terminal.width, 2);
+    out << (terminal.colour ? "\x1b[33m" + text + "\x1b[0m" : text);
+  }
+}
+
+std::string ShellQuoted(const std::string& word) {
+  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char letter) {
+    return absl::ascii_isalnum(letter) ||
+           std::string_view("_-+./=:@,").find(letter) != std::string::npos;
+  });
+  return is_plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
+}
+
+}  // namespace stallprof::report

@@ -1,0 +1,91 @@
+#include "report/units.h"
+
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace stallprof::report {
+namespace {
+
+bool IsContinuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
+// Where character number `count` begins.
+std::size_t Offset(std::string_view text, std::size_t count) {
+  std::size_t at = 0;
+  for (; at < text.size(); ++at) {
+    if (!IsContinuation(text[at]) && count-- == 0) break;
+  }
+  return at;
+}
+
+}  // namespace
+
+std::string FormatCount(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string FormatBytes(double bytes) {
+  constexpr std::array kUnits = {"B", "kB", "MB", "GB", "TB", "PB"};
+  std::size_t unit = 0;
+  for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+  return fmt::format("{:.{}f} {}", bytes, unit > 0 && bytes < 9.95 ? 1 : 0, kUnits[unit]);
+}
+
+std::string FormatSeconds(double seconds) {
+  return fmt::format("{:.{}f} s", seconds, seconds < 1 ? 3 : seconds < 10 ? 2 : 1);
+}
+
+std::string FormatPercent(double share) {
+  return fmt::format("{:.{}f}%", 100 * share, share > 0 && share < 0.0995 ? 1 : 0);
+}
+
+std::string Printable(std::string_view text) {
+  std::string printable;
+  while (!text.empty()) {
+    const auto first = static_cast<unsigned char>(text[0]);
+    const std::size_t length = first < 0x80 ? 1 : std::countl_one(first);
+    const std::string_view character = text.substr(0, length);
+    const bool is_whole =
+        first < 0x80 || (first >= 0xc2 && first <= 0xf4 && character.size() == length &&
+                         std::ranges::all_of(character.substr(1), IsContinuation));
+    const bool is_control =
+        first < 0x20 || first == 0x7f ||
+        (is_whole && first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0);
+    printable += is_whole && !is_control ? character : "?";
+    text.remove_prefix(is_whole ? length : 1);
+  }
+  return printable;
+}
+
+std::size_t Width(std::string_view printable) {
+  return printable.size() - std::ranges::count_if(printable, IsContinuation);
+}
+
+std::string Shorten(std::string_view printable, std::size_t width) {
+  const std::size_t whole = Width(printable);
+  if (whole <= width || width == 0) return std::string(printable);
+  const std::size_t tail = (width - 1) / 3;
+  return fmt::format("{}…{}", printable.substr(0, Offset(printable, width - 1 - tail)),
+                     printable.substr(Offset(printable, whole - tail)));
+}
+
+std::string Wrap(std::string_view printable, std::size_t width, std::size_t indent) {
+  std::string text;
+  std::size_t column = 0;
+  const std::vector<std::string> words = absl::StrSplit(std::string(printable), ' ');
+  for (const std::string& word : words) {
+    if (column > indent && column + 1 + Width(word) > width) {
+      text += '\n' + std::string(indent, ' ');
+      column = indent;
+    } else if (!text.empty()) {
+      text += ' ';
+      ++column;
+    }
+    text += word;
+    column += Width(word);
+  }
+  return text + '\n';
+}
+
+}  // namespace stallprof::report

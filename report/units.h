@@ -1,0 +1,27 @@
+// Numbers and names as people read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace stallprof::report {
+
+std::string FormatCount(std::int64_t count);  // 9,920
+std::string FormatBytes(double bytes);        // 412 MB, in powers of 1000
+std::string FormatSeconds(double seconds);    // 12.4 s
+std::string FormatPercent(double share);      // 35%, or 3.5% below ten
+
+// Control characters and broken UTF-8 become '?', so that a name cannot drive the terminal.
+std::string Printable(std::string_view text);
+
+// In characters.
+std::size_t Width(std::string_view printable);
+
+// Cuts the middle out of text that is wider than `width`.
+std::string Shorten(std::string_view printable, std::size_t width);
+
+// Breaks at spaces; lines after the first begin with `indent` spaces. Ends with a newline.
+std::string Wrap(std::string_view printable, std::size_t width, std::size_t indent = 0);
+
+}  // namespace stallprof::report
