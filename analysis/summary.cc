@@ -22,12 +22,16 @@ constexpr std::int64_t kFewSamples = 50;
 
 double Seconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
-ThreadTimes SumTimes(const Selection& selection) {
+// Libraries start threads that sleep all their life, and would make any program look blocked.
+bool IsIdle(const ThreadTimes& times) { return times.user + times.kernel < times.blocked / 100; }
+
+ThreadTimes SumTimes(const Selection& selection, bool with_idle) {
   ThreadTimes sum;
   for (std::size_t i = 0; i < selection.threads().size(); ++i) {
-    if (!selection.threads()[i]) continue;
     const ThreadTimes times = TimesOf(selection.catalog().threads[i]);
-    sum = {sum.user + times.user, sum.kernel + times.kernel, sum.blocked + times.blocked};
+    if (!selection.threads()[i] || (!with_idle && IsIdle(times))) continue;
+    sum = {sum.user + times.user, sum.kernel + times.kernel, sum.blocked + times.blocked,
+           sum.threads + 1};
   }
   return sum;
 }
@@ -159,13 +163,16 @@ std::vector<std::string> GeneralNotes(const Selection& selection) {
 }
 
 FirstScreen MakeFirstScreen(const Selection& selection) {
-  FirstScreen screen{.times = SumTimes(selection), .code = CodeTable(selection)};
+  const ThreadTimes all = SumTimes(selection, /*with_idle=*/true);
+  const ThreadTimes active = SumTimes(selection, /*with_idle=*/false);
+  FirstScreen screen{.times = active.threads > 0 ? active : all, .code = CodeTable(selection)};
+  screen.idle_threads = all.threads - screen.times.threads;
   const std::vector<DataCost> costs = DataCosts(selection);
   std::vector<DataCost> shown;
   for (const DataCost& cost : costs) {
     const std::string& kind = selection.catalog().buckets[cost.bucket].kind;
     const double share = selection.Share(cost.weight);
-    if (kind == "none" || kind == "unknown") {
+    if (kind == "none" || (kind == "unknown" && cost.bucket != profile::kAllocator)) {
       (kind == "none" ? screen.no_wait_share : screen.unknown_share) += share;
     } else if (shown.size() < kScreenRows && share >= kShownShare) {
       shown.push_back(cost);
@@ -184,6 +191,7 @@ FirstScreen MakeFirstScreen(const Selection& selection) {
 Table SummaryView(const Selection& selection) {
   const RunFigures figures = FiguresOf(selection.profile());
   const FirstScreen screen = MakeFirstScreen(selection);
+  const ThreadTimes times = SumTimes(selection, /*with_idle=*/true);
   const profile::Catalog& catalog = selection.catalog();
   Table table{{{"name", Type::kText}, {"value", Type::kNumber}, {"unit", Type::kText}}};
   const auto add = [&table](const std::string& name, const Cell& value, const Cell& unit) {
@@ -193,12 +201,12 @@ Table SummaryView(const Selection& selection) {
   const Cell count = "count";
   const Cell share = "share";
   add("wall_seconds", figures.wall_seconds, seconds);
-  add("user_seconds", screen.times.user, seconds);
-  add("kernel_seconds", screen.times.kernel, seconds);
-  add("blocked_seconds", screen.times.blocked, seconds);
+  add("user_seconds", times.user, seconds);
+  add("kernel_seconds", times.kernel, seconds);
+  add("blocked_seconds", times.blocked, seconds);
   add("ranks", catalog.run.ranks, count);
   add("processes", figures.processes, count);
-  add("threads", std::int64_t{std::ranges::count(selection.threads(), true)}, count);
+  add("threads", times.threads, count);
   add("samples", selection.sum().samples, count);
   add("lost", catalog.run.lost_samples, count);
   add("complete_stacks", OrNull(figures.complete_stacks), share);

@@ -16,6 +16,7 @@ struct ThreadTimes {
   double user = 0;
   double kernel = 0;
   double blocked = 0;
+  std::int64_t threads = 0;  // In a sum.
 };
 
 ThreadTimes TimesOf(const profile::Thread& thread);
@@ -45,7 +46,8 @@ struct Finding {
 };
 
 struct FirstScreen {
-  ThreadTimes times;
+  ThreadTimes times;  // Without the idle threads.
+  std::int64_t idle_threads = 0;
   Table data;  // The costliest real structures.
   Table code;  // The costliest functions, with the system's inlined code counted as its caller's.
   double no_wait_share = 0;

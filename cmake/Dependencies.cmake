@@ -16,8 +16,26 @@ endfunction()
 
 stallprof_find_library(dw elfutils/libdw.h)
 stallprof_find_library(elf gelf.h)
-stallprof_find_library(pfm perfmon/pfmlib.h)
+
 stallprof_find_library(sqlite3 sqlite3.h)
 stallprof_find_library(xxhash xxhash.h)
 stallprof_find_library(zstd zstd.h)
 stallprof_find_library(Zydis Zydis/Zydis.h)
+find_path(pfm_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)  # Loaded at run time.
+
+# Every rank of every job pays for the launcher's start-up, and loading Abseil's thirty small
+# libraries would double it. Its CMake package names only the shared ones, so switch to the archives
+# where they are installed too.
+get_directory_property(imported_targets IMPORTED_TARGETS)
+list(FILTER imported_targets INCLUDE REGEX "^absl::")
+foreach(target ${imported_targets})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "SHARED_LIBRARY")
+    get_target_property(shared ${target} LOCATION)
+    get_target_property(configuration ${target} IMPORTED_CONFIGURATIONS)
+    string(REGEX REPLACE "\\.so[.0-9]*$" ".a" archive ${shared})
+    if(EXISTS ${archive})
+      set_property(TARGET ${target} PROPERTY IMPORTED_LOCATION_${configuration} ${archive})
+    endif()
+  endif()
+endforeach()

@@ -57,6 +57,9 @@ absl::Status OpenFailure(std::string_view name, const perf_event_attr& attribute
 }
 
 absl::Status UnknownEvent(const std::string& name, const absl::Status& cause) {
+  if (absl::IsUnavailable(cause)) {
+    return Refusal(name, std::string(cause.message()), "Install libpfm4, or run without -e.");
+  }
   std::vector<std::string> known = PfmEventNames();
   known.emplace_back(kDefaultEvent);
   const std::vector<std::string> nearest = NearestNames(name, known);

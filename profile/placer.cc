@@ -85,10 +85,16 @@ void Placer::FindAccess(const recording::DecodedSample& recorded,
   }
 }
 
-bool Placer::IsStack(std::uint64_t address, std::uint64_t time_ns) const {
+// Each stack has a core's cache to itself, so the deepest one is the size that the filter needs.
+bool Placer::LocateStack(std::uint64_t address, std::uint64_t time_ns) {
   const auto above = stacks_.upper_bound(address);
-  return above != stacks_.end() && address >= above->second.low &&
-         time_ns >= above->second.first_ns && time_ns <= above->second.last_ns;
+  if (above == stacks_.end() || address < above->second.low || time_ns < above->second.first_ns ||
+      time_ns > above->second.last_ns) {
+    return false;
+  }
+  double& bytes = bytes_[KeyOf(kStack)];
+  bytes = std::max(bytes, static_cast<double>(above->first - address));
+  return true;
 }
 
 std::optional<Placer::Placement> Placer::LocateStatic(std::uint64_t address,
@@ -110,7 +116,7 @@ Placer::Placement Placer::Locate(std::uint64_t address, const PendingSample& pen
   }
   const Block* mapping = heap_.MappingAt(address);
   if (mapping == nullptr) {
-    if (IsStack(address, pending.recorded_ns)) return {KeyOf(kStack)};
+    if (LocateStack(address, pending.recorded_ns)) return {KeyOf(kStack)};
     if (const auto variable = LocateStatic(address, pending.recorded_ns)) return *variable;
   }
   if (pending.in_allocator) {

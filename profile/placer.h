@@ -64,7 +64,7 @@ class Placer {
   Placement Locate(std::uint64_t address, const PendingSample& pending);
   Placement Locate(PendingSample& pending);
   std::optional<Placement> LocateStatic(std::uint64_t address, std::uint64_t time_ns);
-  bool IsStack(std::uint64_t address, std::uint64_t time_ns) const;
+  bool LocateStack(std::uint64_t address, std::uint64_t time_ns);
   double BytesOf(BucketKey bucket) const;
   void ResolveMixtures(std::span<PendingSample> batch, const std::vector<Placement>& placements);
   void Filter(std::span<PendingSample> batch) const;

@@ -10,9 +10,8 @@ namespace {
 using recording::AllocationRecord;
 
 float WeightOf(const AllocationRecord& record) {
-  const double chance = record.mean_bytes == 0 || record.bytes == 0
-                            ? 1
-                            : -std::expm1(-static_cast<double>(record.bytes) / record.mean_bytes);
+  const double means = std::ldexp(static_cast<double>(record.bytes), -record.mean_log2);
+  const double chance = record.mean_log2 == 0 || means == 0 ? 1 : -std::expm1(-means);
   return static_cast<float>(record.thinning / chance);
 }
 

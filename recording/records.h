@@ -141,8 +141,8 @@ struct SampleRecord {
 // Heap blocks are tracked more densely where the heap first reaches a region of this size.
 constexpr std::uint64_t kHeapRegionBytes = std::uint64_t{32} * 1024;
 
-// A tracked block. Its chance of being tracked was (1 - exp(-bytes / mean_bytes)) / thinning, where
-// the first factor is 1 if mean_bytes is 0. Followed by frames.
+// A tracked block. Its chance of being tracked was (1 - exp(-bytes / 2^mean_log2)) / thinning,
+// where the first factor is 1 if mean_log2 is 0. Followed by frames.
 struct AllocationRecord {
   static constexpr RecordType kType = RecordType::kAllocation;
   enum Flag : std::uint16_t { kAnonymousMapping = 1, kInFreshRegion = 2 };
@@ -150,7 +150,7 @@ struct AllocationRecord {
   std::uint64_t address;
   std::uint64_t bytes;
   std::uint32_t thinning;
-  std::uint16_t mean_bytes;
+  std::uint16_t mean_log2;
   std::uint16_t flags;
   PathDelta path;
 };

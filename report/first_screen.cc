@@ -34,11 +34,15 @@ std::string Headline(const analysis::Selection& selection) {
   return fmt::format("stallprof: {}", fmt::join(parts, ", "));
 }
 
-std::string TimeLine(const analysis::ThreadTimes& times) {
+std::string TimeLine(const analysis::FirstScreen& screen) {
+  const analysis::ThreadTimes& times = screen.times;
   const double life = times.user + times.kernel + times.blocked;
-  return fmt::format("time       {:.0f}% computing, {:.0f}% kernel, {:.0f}% blocked",
-                     100 * times.user / life, 100 * times.kernel / life,
-                     100 * times.blocked / life);
+  return fmt::format("time       {:.0f}% computing, {:.0f}% kernel, {:.0f}% blocked{}",
+                     100 * times.user / life, 100 * times.kernel / life, 100 * times.blocked / life,
+                     screen.idle_threads == 0
+                         ? ""
+                         : fmt::format(" (without {})", Counted(screen.idle_threads, "idle thread",
+                                                                "idle threads")));
 }
 
 std::string Advice(const analysis::Selection& selection, const analysis::Finding& finding) {
@@ -50,6 +54,12 @@ std::string Advice(const analysis::Selection& selection, const analysis::Finding
   if (!selection.event().counts_time) {
     return fmt::format("{} of {} fall on {}, most of all in {}.", FormatPercent(finding.share),
                        Printable(selection.event().name), name, function);
+  }
+  if (finding.bucket == profile::kAllocator) {
+    return fmt::format(
+        "{} of the time is spent waiting for the allocator's own data, most of all in "
+        "{}. Allocate and free less often, for instance by reusing blocks.",
+        FormatPercent(finding.share), function);
   }
   const std::string cost = fmt::format("{} of the time is spent waiting for {}, most of all in {}.",
                                        FormatPercent(finding.share), name, function);
@@ -75,7 +85,7 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
     out << Wrap(text, terminal.width, indent);
   };
   say(Headline(selection), 11);
-  if (screen.times.user + screen.times.kernel > 0) say(TimeLine(screen.times), 11);
+  if (screen.times.user + screen.times.kernel > 0) say(TimeLine(screen), 11);
   if (selection.sum().samples > 0) {
     if (selection.event().counts_time && screen.unknown_share < 1) {
       say(fmt::format("CPU        {:.0f}% waiting for data, {:.0f}% not waiting, {:.0f}% unknown",

@@ -1,9 +1,10 @@
 // Decides which heap blocks to track, so that tracking takes a fixed share of a thread's time.
 //
-// Two budgets, for small and for large blocks, fill with the thread's CPU time and are spent on
-// walks. While one is full every block is tracked; as it empties, the mean distance between
-// tracked bytes doubles step by step. Small blocks first pass a countdown of bytes, which is all
-// that the usual malloc sees. The chance of each decision is recorded, so sums stay unbiased.
+// Two budgets, for small and for large blocks, gain 1/2000 of the thread's CPU time each and
+// are spent on walks. While one is full every block is tracked; as it empties, the mean distance
+// between tracked bytes doubles step by step. Small blocks first pass a countdown of bytes, which
+// is all that the usual malloc sees. The chance of each decision is recorded, so sums stay
+// unbiased.
 //
 // Integers only: floating point would raise the program's exception flags. One per thread state;
 // never called from the handler.
@@ -23,14 +24,21 @@ class BlockSampler {
 
   BlockSampler() = default;
 
-  // The mean of the next countdown; 0 while every block is to be tracked.
-  std::uint16_t MeanCountdownBytes() const {
-    const int level = Level(small_debt_ns_, kSmallCreditNs);
-    return level == 0 ? 0 : static_cast<std::uint16_t>(8 << std::min(level, kCountdownLevels));
+  // Of the mean of the next countdown; 0 while every block is to be tracked. While the heap grows
+  // the mean is at most 8 KiB, so that hardly a fresh region goes unnoticed.
+  std::uint16_t CountdownMeanLog2() const {
+    const int wanted = SmallMeanLog2();
+    return static_cast<std::uint16_t>(std::min(wanted, since_growth_ < kGrowthMemory ? 13 : 18));
+  }
+
+  // For each block that ends a countdown.
+  void NoteGrowth(bool in_fresh_region) {
+    since_growth_ = in_fresh_region ? 0 : std::min(since_growth_ + 1, kGrowthMemory);
   }
 
   // Exponentially distributed, so that a block of n bytes ends it with chance 1 - exp(-n / mean).
-  std::int64_t DrawCountdown(std::uint16_t mean_bytes) {
+  std::int64_t DrawCountdown(std::uint16_t mean_log2) {
+    if (mean_log2 == 0) return 1;
     // In 16-bit fixed point: -log2(u) = zeros + 1 - log2(1 + f), log2(1 + f) ~ f + 0.3466 f (1 -
     // f).
     const std::uint64_t uniform = Random() | 1;
@@ -38,14 +46,14 @@ class BlockSampler {
     const std::uint64_t f = (uniform << zeros << 1) >> 48;
     const std::uint64_t log2 = ((zeros + 1) << 16) - f - ((f * (65536 - f) * 22714) >> 32);
     constexpr std::uint64_t kLn2 = 45426;
-    return static_cast<std::int64_t>((log2 * kLn2 * mean_bytes) >> 32) + 1;
+    return static_cast<std::int64_t>((log2 * kLn2) >> (32 - mean_log2)) + 1;
   }
 
-  // For a large block, or a small one that ended a countdown: one in this many is tracked.
-  std::uint32_t Thinning(std::size_t bytes) const {
-    if (bytes < kLargeBlockBytes) {
-      return 1U << std::max(Level(small_debt_ns_, kSmallCreditNs) - kCountdownLevels, 0);
-    }
+  // For a large block, or a small one that ended a countdown with this mean: one in this many is
+  // tracked.
+  std::uint32_t Thinning(std::size_t bytes, std::uint16_t mean_log2) const {
+    if (bytes < kLargeBlockBytes)
+      return 1U << std::max(SmallMeanLog2() - std::max<int>(mean_log2, 13), 0);
     const std::uint64_t mean_bytes = std::uint64_t{16} << Level(large_debt_ns_, kLargeCreditNs);
     return static_cast<std::uint32_t>(std::max<std::uint64_t>(mean_bytes / bytes, 1));
   }
@@ -61,19 +69,25 @@ class BlockSampler {
                        is_small ? kSmallCreditNs : kLargeCreditNs);
   }
 
-  // Each budget gains 1/400 of the CPU time that has passed.
   void Earn(std::uint64_t cpu_ns) {
-    small_debt_ns_ -= std::min(small_debt_ns_, cpu_ns / 400);
-    large_debt_ns_ -= std::min(large_debt_ns_, cpu_ns / 400);
+    const std::uint64_t income_ns = cpu_ns / 2000;
+    small_debt_ns_ -= std::min(small_debt_ns_, income_ns);
+    large_debt_ns_ -= std::min(large_debt_ns_, income_ns);
   }
 
  private:
-  static constexpr std::uint64_t kSmallCreditNs = 2'000'000;
-  static constexpr std::uint64_t kLargeCreditNs = 4'000'000;
+  static constexpr std::uint64_t kSmallCreditNs = 1'500'000;
+  static constexpr std::uint64_t kLargeCreditNs = 2'000'000;
   static constexpr int kLevels = 22;
-  static constexpr int kCountdownLevels = 10;  // Up to 8 KiB, so that fresh regions are noticed.
+  static constexpr int kGrowthMemory = 64;
 
-  explicit BlockSampler(std::uint64_t seed) : random_(seed), small_debt_ns_(0), large_debt_ns_(0) {}
+  explicit BlockSampler(std::uint64_t seed)
+      : random_(seed), small_debt_ns_(0), large_debt_ns_(0), since_growth_(0) {}
+
+  int SmallMeanLog2() const {
+    const int level = Level(small_debt_ns_, kSmallCreditNs);
+    return level == 0 ? 0 : level + 3;
+  }
 
   static int Level(std::uint64_t debt_ns, std::uint64_t credit_ns) {
     return static_cast<int>(debt_ns * kLevels / credit_ns);
@@ -89,6 +103,7 @@ class BlockSampler {
   std::uint64_t random_;
   std::uint64_t small_debt_ns_;
   std::uint64_t large_debt_ns_;
+  int since_growth_;
 };
 
 }  // namespace stallprof::sampler

@@ -29,14 +29,12 @@ class SampleWriter {
   }
 
   void TakeTimerSample(const siginfo_t& info, std::uint64_t now_ns) {
-    const TimerSample sample = state_.timer.Expired(info, ReadCpuClocks(0));
+    const TimerSample sample = state_.timer.Expired(info, ReadTickClocks(0));
     if (paused_) return;
     const SourceConfig& config = *state_.timer.config();
-    unsigned cpu = 0;
-    Syscall(SYS_getcpu, &cpu, nullptr, nullptr);
     state_.path.Walk(state_.stack);
     const std::uint16_t flags = sample.in_kernel ? SampleRecord::kInKernel : 0;
-    Write({now_ns, sample.weight_ns, cpu, config.event, flags}, nullptr,
+    Write({now_ns, sample.weight_ns, CurrentCpu(), config.event, flags}, nullptr,
           config.record_registers && !sample.in_kernel);
   }
 

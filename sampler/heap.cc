@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include "sampler/modules.h"
 #include "sampler/next.h"
@@ -71,27 +72,28 @@ void ConsiderBlock(const void* block, std::size_t bytes, const void* caller) {
   const bool is_small = bytes < kLargeBlockBytes;
   RingAccess ring = RingAccess::ForHook();
   if (!ring) {
-    if (is_small) countdown = {8192, 8192};
+    if (is_small) countdown = {1 << 13, 13};
     return;
   }
   ThreadState& state = ring.state();
   FillBudgets(state);
   AllocationRecord record{.address = reinterpret_cast<std::uintptr_t>(block), .bytes = bytes};
-  if (is_small) {
-    record.mean_bytes = countdown.mean_bytes;
-    countdown.mean_bytes = state.blocks.MeanCountdownBytes();
-    countdown.bytes = state.blocks.DrawCountdown(countdown.mean_bytes);
-  }
-  if (block == nullptr || bytes == 0 || !TrackedBlocks::CanHold(record.address)) return;
-
+  const bool is_trackable =
+      block != nullptr && bytes != 0 && TrackedBlocks::CanHold(record.address);
   // Growth is tracked outside the budget, so that its cost follows the footprint: a page fault
   // costs about as much as a walk, and a region holds eight pages.
-  const bool starts_fresh = tracked_blocks.VisitRegion(record.address);
-  const bool fresh =
-      (!is_small && tracked_blocks.VisitRegion(record.address + bytes - 1)) || starts_fresh;
+  bool fresh = is_trackable && tracked_blocks.VisitRegion(record.address);
+  if (is_small) {
+    state.blocks.NoteGrowth(fresh);
+    record.mean_log2 = std::exchange(countdown.mean_log2, state.blocks.CountdownMeanLog2());
+    countdown.bytes = state.blocks.DrawCountdown(countdown.mean_log2);
+  } else if (is_trackable) {
+    fresh |= tracked_blocks.VisitRegion(record.address + bytes - 1);
+  }
+  if (!is_trackable) return;
   const std::uint64_t depth = state.stack.high - reinterpret_cast<std::uint64_t>(&record);
   const bool certain = fresh || (!is_small && IsNovel(bytes, caller, depth));
-  record.thinning = certain ? 1 : state.blocks.Thinning(bytes);
+  record.thinning = certain ? 1 : state.blocks.Thinning(bytes, record.mean_log2);
   record.flags = fresh ? AllocationRecord::kInFreshRegion : 0;
   if (!state.blocks.Chooses(record.thinning)) return;
   const std::uint64_t cost_ns = RecordAllocation(ring, record);

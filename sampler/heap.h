@@ -12,7 +12,7 @@ namespace stallprof::sampler {
 
 struct Countdown {
   std::int64_t bytes;  // 0 in a new thread, so that its first call takes the slow path.
-  std::uint16_t mean_bytes;
+  std::uint16_t mean_log2;
 };
 extern constinit thread_local Countdown countdown __attribute__((visibility("hidden")));
 

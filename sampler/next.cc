@@ -57,7 +57,7 @@ void BindNextFunctions() {
       FindNext("__sanitizer_get_allocated_size").module == next.allocator_module;
   if (next.fork_without_handlers == nullptr) WithdrawExports("_Fork");
   BindOperatorNew();
-  FindFastClock();
+  FindVdsoFunctions();
   next.bound = true;
 }
 

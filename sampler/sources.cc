@@ -41,7 +41,7 @@ int CpuTimer::Start(const recording::SourceConfig& config, std::uint32_t tid) {
   if (error != 0) return static_cast<int>(-error);
   config_ = &config;
   has_expired_ = false;
-  last_ = ReadCpuClocks(0);
+  last_ = ReadTickClocks(0);
   // Expiring at the very first tick gives threads shorter than a period their share of samples.
   const itimerspec times{{static_cast<time_t>(config.period / 1'000'000'000),
                           static_cast<long>(config.period % 1'000'000'000)},

@@ -13,6 +13,7 @@ namespace stallprof::sampler {
 namespace {
 
 int (*vdso_clock_gettime)(clockid_t, timespec*) = nullptr;
+long (*vdso_getcpu)(unsigned*, unsigned*, void*) = nullptr;
 
 // The kernel's numbering of a thread's clocks, from include/linux/posix-timers.h.
 enum class CpuClock : unsigned { kAllTicks = 0, kUserTicks = 1, kExact = 2 };
@@ -32,7 +33,20 @@ std::byte* MapMemory(std::size_t bytes) {
   return memory;
 }
 
-void FindFastClock() { Bind(vdso_clock_gettime, FindInVdso(kVdsoClockFunction)); }
+void FindVdsoFunctions() {
+  Bind(vdso_clock_gettime, FindInVdso(kVdsoClockFunction));
+  Bind(vdso_getcpu, FindInVdso(kVdsoCpuFunction));
+}
+
+std::uint32_t CurrentCpu() {
+  unsigned cpu = 0;
+  if (vdso_getcpu != nullptr) {
+    vdso_getcpu(&cpu, nullptr, nullptr);
+  } else {
+    Syscall(SYS_getcpu, &cpu, nullptr, nullptr);
+  }
+  return cpu;
+}
 
 std::uint64_t ReadClock(clockid_t clock) {
   timespec time{};
@@ -44,10 +58,15 @@ std::uint64_t ReadClock(clockid_t clock) {
   return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
-recording::CpuClocks ReadCpuClocks(std::uint32_t tid) {
+recording::CpuClocks ReadTickClocks(std::uint32_t tid) {
   const std::uint64_t user_ns = ReadCpuClock(tid, CpuClock::kUserTicks);
-  const std::uint64_t all_ns = std::max(user_ns, ReadCpuClock(tid, CpuClock::kAllTicks));
-  return {ReadCpuClock(tid, CpuClock::kExact), user_ns, all_ns - user_ns};
+  return {0, user_ns, std::max(user_ns, ReadCpuClock(tid, CpuClock::kAllTicks)) - user_ns};
+}
+
+recording::CpuClocks ReadCpuClocks(std::uint32_t tid) {
+  recording::CpuClocks clocks = ReadTickClocks(tid);
+  clocks.total_ns = ReadCpuClock(tid, CpuClock::kExact);
+  return clocks;
 }
 
 bool IsReadable(std::uint64_t address) {

@@ -45,13 +45,16 @@ inline std::byte* AsMapping(long result) {
 // Zeroed private memory that costs nothing until it is touched, or null.
 std::byte* MapMemory(std::size_t bytes);
 
-// Lets ReadClock use the vDSO. Called once, at start-up.
-void FindFastClock();
+// Spares the next two functions a system call. Called once, at start-up.
+void FindVdsoFunctions();
+std::uint32_t CurrentCpu();
 std::uint64_t ReadClock(clockid_t clock);
 inline std::uint64_t Now() { return ReadClock(CLOCK_MONOTONIC); }
 
 // Of a thread of this process; 0 is the calling one. All zero if the thread has ended.
 recording::CpuClocks ReadCpuClocks(std::uint32_t tid);
+// Without the exact total, which costs the most.
+recording::CpuClocks ReadTickClocks(std::uint32_t tid);
 
 // Whether the word at `address` can be read at this moment.
 bool IsReadable(std::uint64_t address);

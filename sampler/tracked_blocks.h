@@ -1,5 +1,9 @@
-// Which addresses start a tracked block, exactly, so that free() can tell in two loads; and which
-// regions of the heap have been seen before. Lock-free, and safe anywhere.
+// Which addresses start a tracked block, and which regions of the heap have been seen before.
+// Lock-free, and safe anywhere.
+//
+// A bitmap has the exact answer, but at a bit for every 16 bytes it would push the program's data
+// out of the cache if every free() read it. So free() reads a word for each 32 KiB region: a Bloom
+// filter, which is never wrong about a tracked block and rarely about another.
 #pragma once
 
 #include <array>
@@ -12,11 +16,12 @@ namespace stallprof::sampler {
 
 class TrackedBlocks {
  public:
-  // May be true for an address that CanHold rejects; Remove is exact.
   bool MayHold(const void* block) const {
     const auto address = reinterpret_cast<std::uintptr_t>(block);
     const Zone* zone = zones_[ZoneIndex(address)].load(std::memory_order_relaxed);
-    return zone != nullptr && zone->starts.Test(address / kGranuleBytes);
+    if (__builtin_expect(zone == nullptr, 0)) return false;
+    const std::uint64_t word = zone->regions[RegionIndex(address)].load(std::memory_order_relaxed);
+    return ((word >> FirstBit(address)) & (word >> SecondBit(address)) & 1) != 0;
   }
 
   static bool CanHold(std::uintptr_t address) {
@@ -34,35 +39,40 @@ class TrackedBlocks {
  private:
   static constexpr int kAddressBits = 48;
   static constexpr int kZoneBits = 30;
+  static constexpr std::size_t kZoneBytes = std::size_t{1} << kZoneBits;
   static constexpr std::size_t kGranuleBytes = 16;
+  static constexpr std::size_t kBytesPerWord = 64 * kGranuleBytes;
 
-  template <std::size_t kCount>
-  struct Bits {
-    std::array<std::uint64_t, kCount / 64> words;
-
-    static std::uint64_t Mask(std::size_t index) { return std::uint64_t{1} << (index % 64); }
-    std::uint64_t* Word(std::size_t index) { return &words[index % kCount / 64]; }
-    bool Test(std::size_t index) const {
-      return (__atomic_load_n(&words[index % kCount / 64], __ATOMIC_RELAXED) & Mask(index)) != 0;
-    }
-    // These two return whether they changed the bit.
-    bool Set(std::size_t index) {
-      return (__atomic_fetch_or(Word(index), Mask(index), __ATOMIC_RELAXED) & Mask(index)) == 0;
-    }
-    bool Clear(std::size_t index) {
-      return (__atomic_fetch_and(Word(index), ~Mask(index), __ATOMIC_RELAXED) & Mask(index)) != 0;
-    }
-  };
+  // A region's word: 48 bits of filter, a bit for having been seen, and a count of additions, by
+  // which a removal that rebuilds the filter notices one that came meanwhile.
+  static constexpr std::uint64_t kSeen = std::uint64_t{1} << 48;
+  static constexpr std::uint64_t kOneAddition = kSeen << 1;
+  static unsigned FirstBit(std::uintptr_t address) { return (address >> 4) % 32; }
+  static unsigned SecondBit(std::uintptr_t address) { return 32 + (address >> 9) % 16; }
+  static std::uint64_t FilterBits(std::uintptr_t address) {
+    return (std::uint64_t{1} << FirstBit(address)) | (std::uint64_t{1} << SecondBit(address));
+  }
 
   // For 1 GiB of addresses: 8 MiB of address space, of which only the used pages are real.
   struct Zone {
-    Bits<(std::size_t{1} << kZoneBits) / kGranuleBytes> starts;
-    Bits<(std::size_t{1} << kZoneBits) / recording::kHeapRegionBytes> regions;
+    std::array<std::atomic<std::uint64_t>, kZoneBytes / recording::kHeapRegionBytes> regions;
+    std::array<std::atomic<std::uint64_t>, kZoneBytes / kBytesPerWord> starts;
+
+    std::atomic<std::uint64_t>& StartsAround(std::uintptr_t address) {
+      return starts[address % kZoneBytes / kBytesPerWord];
+    }
   };
 
   static std::size_t ZoneIndex(std::uintptr_t address) {
     return (address >> kZoneBits) % (std::size_t{1} << (kAddressBits - kZoneBits));
   }
+  static std::size_t RegionIndex(std::uintptr_t address) {
+    return address % kZoneBytes / recording::kHeapRegionBytes;
+  }
+  static std::uint64_t StartBit(std::uintptr_t address) {
+    return std::uint64_t{1} << (address / kGranuleBytes % 64);
+  }
+  static std::uint64_t FilterOfRegion(Zone& zone, std::uintptr_t address);
   Zone* MakeZone(std::uintptr_t address);
 
   std::array<std::atomic<Zone*>, std::size_t{1} << (kAddressBits - kZoneBits)> zones_{};

@@ -7,6 +7,7 @@
 namespace stallprof::sampler {
 
 constexpr const char* kVdsoClockFunction = "__kernel_clock_gettime";
+constexpr const char* kVdsoCpuFunction = "__kernel_getcpu";
 
 inline long RawSyscall(long number, long a, long b, long c, long d, long e, long f) {
   register long x8 asm("x8") = number;

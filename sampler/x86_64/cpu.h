@@ -10,6 +10,7 @@
 namespace stallprof::sampler {
 
 constexpr const char* kVdsoClockFunction = "__vdso_clock_gettime";
+constexpr const char* kVdsoCpuFunction = "__vdso_getcpu";
 
 inline long RawSyscall(long number, long a, long b, long c, long d, long e, long f) {
   long result = number;
