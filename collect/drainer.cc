@@ -137,12 +137,14 @@ void Drainer::Drain() {
 }
 
 bool Drainer::ProcessesRemain() const {
-  constexpr std::uint64_t kLongestExecNs = 2'000'000'000;
-  const recording::SegmentHeader& header = segment_.header();
-  const std::uint64_t exec_ns = header.last_exec_ns;
   return segment_.OthersAreAttached() ||
-         (exec_ns > header.last_arrival_ns && MonotonicNow() - exec_ns < kLongestExecNs) ||
          std::ranges::any_of(images_, [](const auto& entry) { return entry.second.pid != 0; });
+}
+
+bool Drainer::ImageIsExpected() const {
+  constexpr std::uint64_t kLongestExecNs = 2'000'000'000;
+  const std::uint64_t exec_ns = segment_.header().last_exec_ns;
+  return exec_ns > segment_.header().last_arrival_ns && MonotonicNow() - exec_ns < kLongestExecNs;
 }
 
 void Drainer::EndAll() {

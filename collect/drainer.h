@@ -24,8 +24,9 @@ class Drainer {
   // goes on emptying the rings when the disk is full.
   void Drain();
 
-  // Whether a sampled process may still be running, or about to arrive from an exec.
   bool ProcessesRemain() const;
+  // Whether a program that was just spawned may still be on its way to the segment.
+  bool ImageIsExpected() const;
 
   // Ends the recordings of processes in other PID namespaces, once nothing is attached.
   void EndAll();

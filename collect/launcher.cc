@@ -47,7 +47,8 @@ absl::Status PlanEvents(std::vector<std::string> texts, recording::SamplerConfig
           fmt::format("{} is given twice.\nKeep one -e for it.", event->name));
     }
     SourceConfig source{SourceConfig::kCpuTimer, event->counts_time,
-                        static_cast<std::uint16_t>(launch.events.size()), event->period};
+                        static_cast<std::uint16_t>(launch.events.size()), event->period,
+                        event->later_period};
     if (event->attributes.empty()) sources.push_back(source);
     source.kind = SourceConfig::kPerfEvent;
     for (const perf_event_attr& attributes : event->attributes) {
@@ -153,11 +154,13 @@ int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
   const SignalRelay relay(pid, segment.header());
   // The program is reaped last, so that no signal is relayed to a pid that is free again.
   siginfo_t ended{};
-  while (ended.si_pid == 0) {
-    segment.Sleep(kDrainInterval);
+  // The first sleep is short, since a program that leaves the process group does so at once.
+  for (auto sleep = kDrainInterval / 20; ended.si_pid == 0; sleep = kDrainInterval) {
+    segment.Sleep(sleep);
     if (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) break;
     outcome.end_ns = MonotonicNow();
     drainer.Drain();
+    relay.FollowJobControl();
   }
   int status = 0;
   rusage usage{};
@@ -176,6 +179,13 @@ absl::Status WriteOutcome(recording::FileWriter& file, const Drainer& drainer,
   return recording::Append(file, outcome);
 }
 
+void Unblock(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+}
+
 volatile std::sig_atomic_t asked_to_stop = 0;
 
 // Serves the processes that outlive the program, holding nothing that anyone could wait for.
@@ -184,10 +194,11 @@ volatile std::sig_atomic_t asked_to_stop = 0;
   DropInheritedDescriptors(-1);
   [[maybe_unused]] const int moved = chdir("/");
   signal(SIGTERM, [](int) { asked_to_stop = 1; });
+  Unblock(SIGTERM);
   do {
     segment.Sleep(kDrainInterval / 4);
     drainer.Drain();
-  } while (drainer.ProcessesRemain() && asked_to_stop == 0);
+  } while ((drainer.ProcessesRemain() || drainer.ImageIsExpected()) && asked_to_stop == 0);
   if (asked_to_stop == 0) drainer.EndAll();
   outcome.processes_remain = asked_to_stop != 0;
   WriteOutcome(file, drainer, outcome).IgnoreError();
@@ -253,7 +264,9 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
       !wrote.ok()) {
     warn(fmt::format("the recording is incomplete: {}.", std::string(wrote.message())));
   }
-  if (outcome.processes_remain) Detach(segment, drainer, directory->launch_file, outcome);
+  if (outcome.processes_remain || drainer.ImageIsExpected()) {
+    Detach(segment, drainer, directory->launch_file, outcome);
+  }
   return LaunchResult{job, directory->shown, status, segment.header().last_serial != 0};
 }
 
@@ -265,7 +278,13 @@ void RunApart(absl::FunctionRef<void()> work) {
     [&]() noexcept { work(); }();
     _exit(0);
   }
-  if (child > 0) waitpid(child, nullptr, 0);
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  for (const int number : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP}) sigaddset(&awaited, number);
+  while (child > 0 && waitpid(child, nullptr, WNOHANG) == 0) {
+    const int number = sigwaitinfo(&awaited, nullptr);
+    if (number > 0 && number != SIGCHLD) kill(child, SIGKILL);
+  }
 }
 
 void EndLike(int wait_status) {
@@ -273,6 +292,7 @@ void EndLike(int wait_status) {
     prctl(PR_SET_DUMPABLE, 0);  // A core of the launcher would replace the program's.
     signal(WTERMSIG(wait_status), SIG_DFL);
     kill(getpid(), WTERMSIG(wait_status));
+    Unblock(WTERMSIG(wait_status));
   }
   _exit(WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status));
 }

@@ -28,12 +28,13 @@ struct LaunchResult {
 
 // Fails only before the program has started: with NotFound if it does not exist, with
 // PermissionDenied if it cannot be run, and with FailedPrecondition otherwise. `warn` gets what the
-// user should know even in a quiet run. Afterwards only standard error is still open.
+// user should know even in a quiet run. Afterwards only standard error is still open, and all
+// signals are blocked.
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn);
 
 // Does `work` in a child and waits for it, so that no failure in it, not even running out of
-// memory, can change how the run ends.
+// memory, can change how the run ends. A signal that asks to quit cuts the work short.
 void RunApart(absl::FunctionRef<void()> work);
 
 // Ends this process with the program's exit code or signal.

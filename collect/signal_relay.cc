@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -22,6 +23,7 @@ namespace {
 struct Question {
   int sequence;
   int number;
+  bool patient;
   bool seen;  // The answer.
 };
 
@@ -51,7 +53,7 @@ void Rename() {
     sigemptyset(&wanted);
     sigaddset(&wanted, question.number);
     // Slurm signals the processes of a step one after another.
-    const timespec patience{0, 10'000'000};
+    const timespec patience{0, question.patient ? 10'000'000 : 0};
     question.seen = sigtimedwait(&wanted, nullptr, &patience) == question.number;
     send(socket, &question, sizeof question, MSG_NOSIGNAL);
   }
@@ -61,14 +63,18 @@ void Rename() {
 bool WitnessHas(int number) {
   constexpr int kPatienceMs = 500;
   static int sequence = 0;
-  Question question{++sequence, number, false};
+  // A stream of signals for the launcher alone must not keep it waiting all the time.
+  static std::time_t last_unseen = 0;
+  Question question{++sequence, number, std::time(nullptr) - last_unseen > 1, false};
   if (send(witness_socket, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
     return false;
   }
   pollfd answer{witness_socket, POLLIN, 0};
   while (poll(&answer, 1, kPatienceMs) == 1 &&
          recv(witness_socket, &question, sizeof question, 0) == sizeof question) {
-    if (question.sequence == sequence) return question.seen;
+    if (question.sequence != sequence) continue;
+    if (!question.seen) last_unseen = std::time(nullptr);
+    return question.seen;
   }
   return false;
 }
@@ -89,19 +95,6 @@ void Forward(int number, const siginfo_t& info) {
   }
 }
 
-// By the signal's own default action, which does nothing in an orphaned process group.
-void StopLikeProgram(int number) {
-  struct sigaction stop {};
-  struct sigaction relay {};
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, number);
-  sigaction(number, &stop, &relay);
-  raise(number);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  sigaction(number, &relay, nullptr);
-}
-
 void OnSignal(int number, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
   const bool is_own = info->si_code <= 0 ? info->si_pid == getpid() : IsFault(number);
@@ -112,7 +105,6 @@ void OnSignal(int number, siginfo_t* info, void* /*context*/) {
     shared->paused ^= 1;
   } else if (!is_own && number != SIGCHLD) {
     Forward(number, *info);
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) StopLikeProgram(number);
   }
   shared->wake = 1;
   errno = saved_errno;
@@ -120,7 +112,8 @@ void OnSignal(int number, siginfo_t* info, void* /*context*/) {
 
 }  // namespace
 
-SignalRelay::SignalRelay(pid_t program, recording::SegmentHeader& segment) {
+SignalRelay::SignalRelay(pid_t program, recording::SegmentHeader& segment)
+    : terminal_(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK)) {
   program_pid = program;
   shared = &segment;
   std::array<int, 2> sockets{};
@@ -138,11 +131,32 @@ SignalRelay::SignalRelay(pid_t program, recording::SegmentHeader& segment) {
   sigprocmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
 }
 
-SignalRelay::~SignalRelay() {
-  for (int number = 1; number < NSIG; ++number) {
-    const bool ignored = number == SIGPIPE || number == SIGXFSZ || number == SIGRTMIN + 1;
-    signal(number, ignored ? SIG_IGN : SIG_DFL);
+void SignalRelay::FollowJobControl() const {
+  if (terminal_ < 0) return;
+  if (tcgetpgrp(terminal_) == getpid() && getpgid(program_pid) == program_pid) {
+    tcsetpgrp(terminal_, program_pid);
+    kill(-program_pid, SIGCONT);  // It may have tried the terminal already.
   }
+  // Not for SIGSTOP, which comes from someone who will continue the program alone.
+  siginfo_t stopped{};
+  if (waitid(P_PID, program_pid, &stopped, WSTOPPED | WNOHANG) != 0 || stopped.si_pid == 0 ||
+      stopped.si_status == SIGSTOP) {
+    return;
+  }
+  const struct sigaction stop {};
+  struct sigaction relay {};
+  sigaction(stopped.si_status, &stop, &relay);
+  raise(stopped.si_status);
+  sigaction(stopped.si_status, &relay, nullptr);
+}
+
+SignalRelay::~SignalRelay() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+  if (terminal_ >= 0 && tcgetpgrp(terminal_) == program_pid) tcsetpgrp(terminal_, getpgrp());
+  close(terminal_);
   close(witness_socket);
   if (witness_pid > 0) {
     kill(witness_pid, SIGKILL);

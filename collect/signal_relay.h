@@ -19,10 +19,18 @@ class SignalRelay {
  public:
   // To be made with all signals blocked; it unblocks them.
   SignalRelay(pid_t program, recording::SegmentHeader& segment);
-  // Gives every signal its default action back, but for the two that a failed write raises.
+  // Leaves all signals blocked, so that a late one cannot change how the run ends.
   ~SignalRelay();
   SignalRelay(const SignalRelay&) = delete;
   SignalRelay& operator=(const SignalRelay&) = delete;
+
+  // Call it on each wake-up. On a terminal, the shell watches the launcher for what the program
+  // does: so the launcher stops when the program has, and hands on the terminal if the program has
+  // made a process group of its own.
+  void FollowJobControl() const;
+
+ private:
+  int terminal_;
 };
 
 // So that holding them open keeps no pipe or socket of the program's alive. Standard streams that

@@ -19,6 +19,7 @@ namespace {
 
 // Primes, so that samples do not keep step with a loop.
 constexpr std::uint64_t kDefaultPeriodNs = 3'999'971;
+constexpr std::uint64_t kDefaultLaterPeriodNs = 9'999'991;
 constexpr std::uint64_t kDefaultHertz = 251;
 constexpr std::uint64_t kDefaultSoftwarePeriod = 31;
 
@@ -114,6 +115,8 @@ absl::StatusOr<Event> ResolveTime(std::optional<Rate> rate, const Machine& machi
     }
   }
   if (*period_ns < machine.tick_ns - machine.tick_ns / 100) event.period = machine.tick_ns;
+  // Short runs need every tick to show anything; long ones have samples to spare.
+  if (!rate) event.later_period = std::max(kDefaultLaterPeriodNs, event.period);
   if (needs_perf) {
     event.note = fmt::format(
         "Time was sampled at {} Hz, the kernel's tick, because faster rates need perf events, "
@@ -203,7 +206,7 @@ absl::StatusOr<Event> ResolvePerf(const std::string& name, std::optional<Rate> r
   if (is_software && encoded.config <= PERF_COUNT_SW_TASK_CLOCK) {
     const absl::StatusOr<std::uint64_t> period_ns = TimePeriod(name, rate);
     if (!period_ns.ok()) return period_ns.status();
-    event = {lower, "timer", true, *period_ns, {ClockAttributes(encoded.config, *period_ns)}};
+    event = {lower, "timer", true, *period_ns, 0, {ClockAttributes(encoded.config, *period_ns)}};
   } else {
     perf_event_attr attributes = Completed(encoded);
     if (absl::Status set = SetRate(name, rate, machine, attributes); !set.ok()) return set;

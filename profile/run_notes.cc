@@ -45,6 +45,11 @@ std::string DescribeLoss(LossRecord::Cause cause, std::uint32_t error, std::uint
       return fmt::format(
           "Sampling of a thread paused {} times while the program's own SIGURG was blocked.",
           count);
+    case LossRecord::kSandboxed:
+      return fmt::format(
+          "Sampling stopped in {} processes when they installed a seccomp filter, which might have "
+          "killed them for it.",
+          count);
     case LossRecord::kRingDamaged:
       return fmt::format(
           "The program overwrote {} of the profiler's buffers, whose later samples are missing. "

@@ -29,7 +29,7 @@ struct SampledEvent {
   std::string source;        // "timer", "software" or "hardware".
   bool counts_time = false;  // Weights are nanoseconds rather than events.
   bool sees_kernel = false;
-  std::uint64_t period = 0;  // 0 if it was sampled at a frequency.
+  std::uint64_t period = 0;  // At the start; 0 if it was sampled at a frequency.
 };
 
 struct Launch {

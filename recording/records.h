@@ -179,6 +179,7 @@ struct LossRecord {
     kSourceFailed = 4,  // A thread could not open a source, because of `error`.
     kSignalTaken = 5,   // A thread stopped sampling while the program's own SIGURG was pending.
     kRingDamaged = 6,   // The program overwrote a ring.
+    kSandboxed = 7,     // Sampling stopped because the process installed a seccomp filter.
   };
   Cause cause;
   std::uint32_t error;

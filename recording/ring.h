@@ -71,6 +71,8 @@ class RingWriter {
     return head_ - control_->tail.load(std::memory_order_relaxed) >= bytes_ / 2;
   }
 
+  void DropUncommitted() { head_ = control_->head.load(std::memory_order_relaxed); }
+
   RingControl& control() const { return *control_; }
   std::byte* data() const { return data_; }
 

@@ -27,7 +27,8 @@ struct SourceConfig {
   Kind kind;
   bool record_registers;  // For recovering a data address after the run.
   std::uint16_t event;
-  std::uint64_t period;  // 0 where the kernel adjusts it to hold a frequency.
+  std::uint64_t period;        // 0 where the kernel adjusts it to hold a frequency.
+  std::uint64_t later_period;  // If not 0, a timer changes to this after its first samples.
   perf_event_attr attributes;
 };
 

@@ -1,7 +1,7 @@
 add_library(sampler SHARED
   bytes.cc call_path.cc environment.cc exec_hooks.cc handler.cc heap.cc malloc_hooks.cc
-  mmap_hooks.cc modules.cc new_hooks.cc next.cc process.cc signal_hooks.cc signals.cc sources.cc
-  symbols.cc system.cc thread.cc thread_hooks.cc tracked_blocks.cc)
+  mmap_hooks.cc modules.cc new_hooks.cc next.cc process.cc sandbox_hooks.cc signal_hooks.cc
+  signals.cc sources.cc symbols.cc system.cc thread.cc thread_hooks.cc tracked_blocks.cc)
 stallprof_in_process(sampler)
 set_source_files_properties(bytes.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
 set_target_properties(sampler PROPERTIES

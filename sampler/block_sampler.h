@@ -39,14 +39,16 @@ class BlockSampler {
   // Exponentially distributed, so that a block of n bytes ends it with chance 1 - exp(-n / mean).
   std::int64_t DrawCountdown(std::uint16_t mean_log2) {
     if (mean_log2 == 0) return 1;
-    // In 16-bit fixed point: -log2(u) = zeros + 1 - log2(1 + f), log2(1 + f) ~ f + 0.3466 f (1 -
-    // f).
+    // In 24-bit fixed point: -log2(u) = zeros + 1 - log2(1 + f), where
+    // log2(1 + f) ~ f + f (1 - f) (0.4427 - 0.2472 f + 0.0832 f^2) has the true slope at both ends.
+    constexpr std::uint64_t kOne = 1 << 24;
     const std::uint64_t uniform = Random() | 1;
     const std::uint64_t zeros = std::countl_zero(uniform);
-    const std::uint64_t f = (uniform << zeros << 1) >> 48;
-    const std::uint64_t log2 = ((zeros + 1) << 16) - f - ((f * (65536 - f) * 22714) >> 32);
-    constexpr std::uint64_t kLn2 = 45426;
-    return static_cast<std::int64_t>((log2 * kLn2) >> (32 - mean_log2)) + 1;
+    const std::uint64_t f = (uniform << zeros << 1) >> 40;
+    const std::uint64_t bend = 7'427'274 - f * (4'147'328 - f * 1'395'864 / kOne) / kOne;
+    const std::uint64_t log2 = (zeros + 1) * kOne - f - f * (kOne - f) / kOne * bend / kOne;
+    constexpr std::uint64_t kLn2 = 11'629'080;
+    return static_cast<std::int64_t>((log2 * kLn2) >> (48 - mean_log2)) + 1;
   }
 
   // For a large block, or a small one that ended a countdown with this mean: one in this many is

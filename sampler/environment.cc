@@ -88,10 +88,12 @@ ChildEnvironment::ChildEnvironment(char* const* given) : given_(given) {
   add_preload_ = preload.find(library.data() + library.rfind('/') + 1) == std::string_view::npos;
   add_segment_ = Find(given, recording::kSegmentVariable) == nullptr;
   // The loader would complain of a path with a space, or of one that a chroot has put out of reach.
-  if ((!add_preload_ && !add_segment_) || library.find(' ') != std::string_view::npos ||
-      Syscall(SYS_faccessat, AT_FDCWD, library.data(), R_OK) != 0) {
-    return;
+  if (library.find(' ') != std::string_view::npos) return;
+  if (Syscall(SYS_faccessat, AT_FDCWD, library.data(), R_OK) != 0) {
+    drop_preload_ = preload.starts_with(library);
+    add_preload_ = add_segment_ = false;
   }
+  if (!add_preload_ && !add_segment_ && !drop_preload_) return;
   while (given != nullptr && given[count_] != nullptr) ++count_;
   constexpr std::size_t kNameBytes = 64;
   bytes_ = (count_ + 4) * sizeof(char*) + library.size() + preload.size() + kNameBytes;
@@ -101,17 +103,21 @@ char* const* ChildEnvironment::Build(void* memory) const {
   if (bytes_ == 0) return given_;
   char** entry = static_cast<char**>(memory);
   char* text = reinterpret_cast<char*>(entry + count_ + 4);
+  char* const preload = text;
+  text = AppendText(AppendText(text, kPreload), "=");
+  if (drop_preload_) text = AppendText(text, given_preload_ + std::strlen(OwnModule()->l_name));
+  if (add_preload_) text = AppendText(text, OwnModule()->l_name);
+  if (add_preload_ && given_preload_ != nullptr)
+    text = AppendText(AppendText(text, ":"), given_preload_);
+  ++text;
   for (std::size_t i = 0; i < count_; ++i) {
-    if (!add_preload_ || ValueOf(given_[i], kPreload) == nullptr) *entry++ = given_[i];
+    const bool is_changed = (add_preload_ || drop_preload_) && given_preload_ != nullptr &&
+                            ValueOf(given_[i], kPreload) == given_preload_;
+    *entry++ = is_changed ? preload : given_[i];
   }
+  if (add_preload_ && given_preload_ == nullptr) *entry++ = preload;
   if (add_segment_) *entry++ = segment_entry.data();
-  if (add_preload_) {
-    *entry++ = text;
-    text = AppendText(AppendText(AppendText(text, kPreload), "="), OwnModule()->l_name);
-    if (given_preload_ != nullptr) text = AppendText(AppendText(text, ":"), given_preload_);
-    ++text;
-  }
-  *entry++ = text;
+  if (!drop_preload_) *entry++ = text;
   text = AppendText(AppendText(text, kAdded), "=");
   if (add_preload_) *text++ = given_preload_ == nullptr ? kAddedPreload : kAddedToPreload;
   if (add_segment_) *text++ = kAddedSegment;

@@ -33,6 +33,7 @@ class ChildEnvironment {
   const char* given_preload_ = nullptr;
   bool add_preload_ = false;
   bool add_segment_ = false;
+  bool drop_preload_ = false;
   std::size_t bytes_ = 0;
 };
 

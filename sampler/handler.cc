@@ -16,7 +16,7 @@ using recording::SampleRecord;
 using recording::SourceConfig;
 
 // A killed thread's totals are this much out of date at most.
-constexpr std::uint64_t kClockIntervalNs = 50'000'000;
+constexpr std::uint64_t kClockIntervalNs = 100'000'000;
 
 class SampleWriter {
  public:
@@ -29,13 +29,13 @@ class SampleWriter {
   }
 
   void TakeTimerSample(const siginfo_t& info, std::uint64_t now_ns) {
-    const TimerSample sample = state_.timer.Expired(info, ReadTickClocks(0));
+    const TimerSample sample = state_.timer.Expired(info, context_);
     if (paused_) return;
     const SourceConfig& config = *state_.timer.config();
-    state_.path.Walk(state_.stack);
+    sample.is_late ? state_.path.SetLeafOnly(0) : state_.path.Walk(state_.stack);
     const std::uint16_t flags = sample.in_kernel ? SampleRecord::kInKernel : 0;
     Write({now_ns, sample.weight_ns, CurrentCpu(), config.event, flags}, nullptr,
-          config.record_registers && !sample.in_kernel);
+          config.record_registers && !sample.in_kernel && !sample.is_late);
   }
 
   // Only the newest sample can have happened on the stack that the thread has now.
@@ -115,6 +115,12 @@ struct Interruption {
 void SampleOnOwnStack(void* argument) {
   const auto& [state, info, context] = *static_cast<const Interruption*>(argument);
   const std::span sources(state.perf_sources.data(), process.config.source_count);
+  if (state.holder != 0) {
+    unwind::Registers interrupted;
+    unwind::LoadSignalContext(context, interrupted);
+    // Less the red zone, in which a hook that is still at work may keep its RingAccess.
+    state.TakeBackRing(interrupted.values[unwind::kStackPointer] - unwind::kRedZoneBytes - 1);
+  }
   RingAccess ring(state);
   if (!ring) {  // The time is the sampler's own, and the hook counts it.
     for (PerfSource& source : sources) {

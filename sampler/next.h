@@ -35,6 +35,9 @@ struct NextFunctions {
   int (*thrd_create)(thrd_t*, thrd_start_t, void*);
   pid_t (*fork_without_handlers)();  // _Fork, from glibc 2.34.
 
+  int (*prctl)(int, long, long, long, long);
+  long (*syscall)(long, long, long, long, long, long, long);
+
   int (*execve)(const char*, char* const*, char* const*);
   int (*execvpe)(const char*, char* const*, char* const*);
   int (*fexecve)(int, char* const*, char* const*);

@@ -115,6 +115,17 @@ void RestartInChild() {
   StartFirstThread(Register(), stack);
 }
 
+void StopForSandbox() {
+  if (!IsSampling() || IsUnknownChild()) return;
+  RecordAllThreadClocks();
+  if (RingAccess ring = RingAccess::ForHook()) {
+    ring.Write(recording::LossRecord{recording::LossRecord::kSandboxed, 0, 1});
+  }
+  process.config.track_heap = false;
+  process.sampling = &kNotSampling;
+  SilenceAllThreads();
+}
+
 void WakeLauncher() {
   std::atomic<std::uint32_t>& wake = process.segment->wake;
   if (wake.load(std::memory_order_relaxed) == 0 && wake.exchange(1) == 0) {

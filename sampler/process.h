@@ -34,6 +34,9 @@ void StartProcess(char** environment);
 // Called in the child of a fork.
 void RestartInChild();
 
+// For good, in this process and its forks.
+void StopForSandbox();
+
 void WakeLauncher();
 
 }  // namespace stallprof::sampler

@@ -58,8 +58,8 @@ int ChangeMask(int (*change)(int, const sigset_t*, sigset_t*), int how, const si
     proxy_meaning = meaning_before;
     return result;
   }
-  if (how == SIG_BLOCK && meaning_asked != 0 && (KernelMask(before) & kProxyBit) == 0) {
-    proxy_meaning = meaning_asked;
+  if (how != SIG_SETMASK && meaning_asked != 0 && (KernelMask(before) & kProxyBit) == 0) {
+    proxy_meaning = how == SIG_BLOCK ? meaning_asked : std::uint8_t{kMeansBoth};
   }
   if (previous != nullptr) {
     ShowToProgram(before, meaning_before);
@@ -121,13 +121,14 @@ STALLPROF_HOOK int sigaction(int number, const struct sigaction* action,
   if (!HandlerIsInstalled() || number <= 0 || number >= NSIG) {
     return Next().sigaction(number, action, previous);
   }
-  // A handler that blocks every signal while it works is still sampled.
+  // A handler that blocks every signal while it works is still sampled, unless it runs on an
+  // alternate stack, which it may then have sized for one signal frame.
   const std::uint8_t meaning_before = action_meanings[number];
   const std::uint8_t meaning = action == nullptr ? 0 : MeaningOf(action->sa_mask);
   struct sigaction real {};
   if (meaning != 0) {
     real = *action;
-    SetBits(real.sa_mask, false, true);
+    SetBits(real.sa_mask, (meaning & kMeansSample) != 0 && (real.sa_flags & SA_ONSTACK) != 0, true);
   }
   const int result = Next().sigaction(number, meaning != 0 ? &real : action, previous);
   if (result != 0) return result;
@@ -195,6 +196,7 @@ STALLPROF_HOOK int sigwait(const sigset_t* awaited, int* number) {
 // Hides the sampler's stack, and puts it back when the program drops its own.
 STALLPROF_HOOK int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
   const bool disables = stack != nullptr && (stack->ss_flags & SS_DISABLE) != 0;
+  if (stack != nullptr && !disables && IsShared(kSampleSignal)) AvoidProgramStacks();
   const int result = Next().sigaltstack(stack, previous);
   if (result != 0 || current_thread == nullptr) return result;
   const stack_t own = current_thread->signal_stack();

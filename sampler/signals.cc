@@ -16,6 +16,8 @@ std::array<struct sigaction, 4> program_actions;
 constinit std::atomic<unsigned> actions_written = 0;
 constinit std::atomic<const struct sigaction*> program_action = nullptr;
 
+constinit std::atomic<bool> program_has_stack = false;
+
 std::uint64_t ChangeRealMask(int how, std::uint64_t mask) {
   std::uint64_t previous = 0;
   Syscall(SYS_rt_sigprocmask, how, &mask, &previous, sizeof mask);
@@ -46,6 +48,10 @@ void Park(const siginfo_t& info, ucontext_t& context) {
   const bool proxy_blocked = (ChangeRealMask(SIG_BLOCK, 0) & SignalBit(kProxySignal)) != 0;
   if (proxy_blocked && (proxy_meaning & kMeansSample) != 0) return Park(*info, *context);
   Unpark();
+  // A parked thread in sigsuspend returns to a mask in which the proxy alone must do again.
+  if ((KernelMask(context->uc_sigmask) & SignalBit(kProxySignal)) != 0) {
+    KernelMask(context->uc_sigmask) &= ~SignalBit(kSampleSignal);
+  }
   const struct sigaction action = *program_action;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
   if ((action.sa_flags & SA_RESETHAND) != 0) {
@@ -53,7 +59,10 @@ void Park(const siginfo_t& info, ucontext_t& context) {
     ExchangeProgramAction(&reset, nullptr);
   }
   std::uint64_t mask = KernelMask(context->uc_sigmask) | KernelMask(action.sa_mask);
-  if ((action.sa_flags & SA_NODEFER) == 0) mask |= SignalBit(kSampleSignal);
+  if ((action.sa_flags & SA_NODEFER) == 0 || (mask & SignalBit(kSampleSignal)) != 0) {
+    proxy_meaning |= kMeansSample;
+    mask = (mask | SignalBit(kProxySignal)) & ~SignalBit(kSampleSignal);
+  }
   ChangeRealMask(SIG_SETMASK, mask);
   if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(kSampleSignal, info, context);
@@ -70,10 +79,14 @@ void OnSignal(int /*number*/, siginfo_t* info, void* context) {
   }
 }
 
-bool SetRealAction(bool restart, struct sigaction* previous) {
+// Samples never interrupt a system call, and can come on either stack, so where the program has a
+// handler its choices stand for both.
+bool SetRealAction(const struct sigaction& program, struct sigaction* previous) {
+  const bool has_handler = program.sa_handler != SIG_DFL && program.sa_handler != SIG_IGN;
   struct sigaction action {};
   action.sa_sigaction = OnSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | (restart ? SA_RESTART : 0);
+  action.sa_flags = SA_SIGINFO | (has_handler ? program.sa_flags & (SA_ONSTACK | SA_RESTART)
+                                              : SA_RESTART | (program_has_stack ? 0 : SA_ONSTACK));
   // All, with the C library's cancellation signal: nothing may run on top of a sample.
   KernelMask(action.sa_mask) = ~SignalBit(kProxySignal);
   return next_functions.libc_sigaction != nullptr &&
@@ -85,7 +98,7 @@ bool SetRealAction(bool restart, struct sigaction* previous) {
 constinit thread_local std::uint8_t proxy_meaning = kMeansBoth;
 
 bool InstallHandler() {
-  if (!SetRealAction(/*restart=*/true, program_actions.data())) return false;
+  if (!SetRealAction({}, program_actions.data())) return false;
   program_action = program_actions.data();
   return true;
 }
@@ -98,9 +111,7 @@ void ExchangeProgramAction(const struct sigaction* action, struct sigaction* pre
     struct sigaction& slot = program_actions[++actions_written % program_actions.size()];
     slot = *action;
     program_action = &slot;
-    // Samples never interrupt a system call, so the program's choice can stand for both.
-    const bool has_handler = slot.sa_handler != SIG_DFL && slot.sa_handler != SIG_IGN;
-    SetRealAction(!has_handler || (slot.sa_flags & SA_RESTART) != 0, nullptr);
+    SetRealAction(slot, nullptr);
   }
   if (previous != nullptr) *previous = before;
 }
@@ -116,6 +127,10 @@ void InstallSignalStack(const stack_t& stack) {
   stack_t current{};
   Syscall(SYS_sigaltstack, nullptr, &current);
   if ((current.ss_flags & SS_DISABLE) != 0) Syscall(SYS_sigaltstack, &stack, nullptr);
+}
+
+void AvoidProgramStacks() {
+  if (!program_has_stack.exchange(true)) SetRealAction(*program_action, nullptr);
 }
 
 bool RemoveSignalStack(const stack_t& stack) {

@@ -38,6 +38,9 @@ void UnblockSampleSignal();
 // The kernel puts a sample's signal frame there, so that it needs no room on the program's stack.
 // A stack that the program has set is left in place.
 void InstallSignalStack(const stack_t& stack);
+// From now on samples come on the threads' ordinary stacks. The program's alternate stack may be
+// too small for one, or even freed, if the signal that it is meant for never comes.
+void AvoidProgramStacks();
 // False if the thread is running on it.
 bool RemoveSignalStack(const stack_t& stack);
 

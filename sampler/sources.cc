@@ -40,12 +40,18 @@ int CpuTimer::Start(const recording::SourceConfig& config, std::uint32_t tid) {
   const long error = Syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &id_);
   if (error != 0) return static_cast<int>(-error);
   config_ = &config;
-  has_expired_ = false;
+  samples_ = 0;
   last_ = ReadTickClocks(0);
   // Expiring at the very first tick gives threads shorter than a period their share of samples.
-  const itimerspec times{{static_cast<time_t>(config.period / 1'000'000'000),
-                          static_cast<long>(config.period % 1'000'000'000)},
-                         {0, 1}};
+  return Arm(1, config.period);
+}
+
+int CpuTimer::Arm(std::uint64_t first_ns, std::uint64_t period_ns) {
+  const auto time = [](std::uint64_t ns) {
+    return timespec{static_cast<time_t>(ns / 1'000'000'000), static_cast<long>(ns % 1'000'000'000)};
+  };
+  const itimerspec times{time(period_ns), time(first_ns)};
+  period_ns_ = period_ns;
   return static_cast<int>(-Syscall(SYS_timer_settime, id_, 0, &times, nullptr));
 }
 
@@ -55,20 +61,31 @@ void CpuTimer::Stop() {
   Syscall(SYS_timer_delete, id_);
 }
 
+void CpuTimer::Silence() const {
+  const itimerspec never{};
+  if (config_ != nullptr) Syscall(SYS_timer_settime, id_, 0, &never, nullptr);
+}
+
 bool CpuTimer::Sent(const siginfo_t& info) {
   return info.si_code == SI_TIMER && info.si_value.sival_ptr == TimerMark();
 }
 
-TimerSample CpuTimer::Expired(const siginfo_t& info, const recording::CpuClocks& now) {
-  const std::uint64_t weight_ns = (has_expired_ ? config_->period : process.config.tick_ns) +
-                                  config_->period * static_cast<std::uint64_t>(info.si_overrun);
-  // The signal always finds the thread in user mode, but the tick that raised it was charged to
-  // one of these two clocks.
-  const bool in_kernel =
-      now.kernel_tick_ns - last_.kernel_tick_ns > now.user_tick_ns - last_.user_tick_ns;
-  has_expired_ = true;
+TimerSample CpuTimer::Expired(const siginfo_t& info, const ucontext_t& context) {
+  constexpr std::uint64_t kEarlySamples = 100;
+  const std::uint64_t weight_ns = (samples_ == 0 ? process.config.tick_ns : period_ns_) +
+                                  period_ns_ * static_cast<std::uint64_t>(info.si_overrun);
+  if (++samples_ == kEarlySamples && config_->later_period != 0) {
+    Arm(config_->later_period, config_->later_period);
+  }
+  // The signal always finds the thread in user mode, but each tick was charged to one of two
+  // clocks. If both have moved, the registers must tell where the last tick fell.
+  const recording::CpuClocks now = ReadTickClocks(0);
+  const bool in_kernel = now.kernel_tick_ns > last_.kernel_tick_ns &&
+                         (now.user_tick_ns == last_.user_tick_ns || JustLeftKernel(context));
+  const bool is_late =
+      info.si_overrun >= 3 && now.user_tick_ns - last_.user_tick_ns > 4 * period_ns_;
   last_ = now;
-  return {weight_ns, in_kernel};
+  return {weight_ns, in_kernel && !is_late, is_late};
 }
 
 int PerfSource::Start(const recording::SourceConfig& config, std::uint32_t tid) {

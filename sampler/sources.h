@@ -16,6 +16,7 @@ namespace stallprof::sampler {
 struct TimerSample {
   std::uint64_t weight_ns;
   bool in_kernel;
+  bool is_late;  // The signal was blocked, so the time was spent somewhere else.
 };
 
 class CpuTimer {
@@ -23,17 +24,21 @@ class CpuTimer {
   // Returns 0 or an errno value.
   int Start(const recording::SourceConfig& config, std::uint32_t tid);
   void Stop();
+  // The one call that another thread may make.
+  void Silence() const;
 
   // Whether a signal came from any thread's CpuTimer.
   static bool Sent(const siginfo_t& info);
 
   const recording::SourceConfig* config() const { return config_; }  // Null when stopped.
-  TimerSample Expired(const siginfo_t& info, const recording::CpuClocks& now);
+  TimerSample Expired(const siginfo_t& info, const ucontext_t& context);
 
  private:
+  int Arm(std::uint64_t first_ns, std::uint64_t period_ns);
   const recording::SourceConfig* config_;
   int id_;
-  bool has_expired_;
+  std::uint64_t period_ns_;
+  std::uint64_t samples_;
   recording::CpuClocks last_;
 };
 

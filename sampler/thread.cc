@@ -103,7 +103,7 @@ void OnThreadExit(void* value) {
   current_thread = nullptr;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   StopSources(state);
-  state.busy = false;  // A cancellation may have cut a hook short.
+  state.TakeBackRing(state.stack.high - 1);  // A cancellation may have cut a hook short.
   {
     RingAccess ring(state);
     RecordOwnClock(ring, Now(), /*ended=*/true);
@@ -123,9 +123,14 @@ stack_t ThreadState::signal_stack() {
           kSignalStackBytes};
 }
 
-RingAccess::RingAccess(ThreadState* state, bool borrowed)
-    : state_(state == nullptr || state->busy ? nullptr : state), borrowed_(borrowed) {
-  if (state_ != nullptr) state_->busy = true;
+RingAccess::RingAccess(ThreadState* state, bool borrowed) : state_(state), borrowed_(borrowed) {
+  const auto here = reinterpret_cast<std::uintptr_t>(this);
+  if (state != nullptr && state->holder != 0) state->TakeBackRing(here);
+  if (state != nullptr && state->holder == 0) {
+    state->holder = here;
+  } else {
+    state_ = nullptr;
+  }
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
@@ -138,7 +143,7 @@ RingAccess RingAccess::ForHook() {
 RingAccess::~RingAccess() {
   if (state_ == nullptr) return;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  state_->busy = false;
+  state_->holder = 0;
   if (borrowed_) ReleaseThreadState(*state_);
 }
 
@@ -162,6 +167,7 @@ void StartThread(ThreadState& state, StackBounds stack) {
   const auto tid = static_cast<std::uint32_t>(Syscall(SYS_gettid));
   const recording::CpuClocks clocks = ReadCpuClocks(0);
   state.stack = stack;
+  state.holder = 0;
   state.sampler_ns = 0;
   state.clock_recorded_ns = 0;
   state.destructor_rounds = 0;
@@ -223,12 +229,20 @@ void RecordAllThreadClocks() {
   }
 }
 
+void SilenceAllThreads() {
+  if (current_thread != nullptr) StopSources(*current_thread);
+  for (std::size_t index = 0; index < kMaxRings; ++index) {
+    ThreadState* state = state_in_use[index] ? states[index].load() : nullptr;
+    if (state != nullptr && state->tid != 0) state->timer.Silence();
+  }
+}
+
 StackBounds ForgetParentThreads() {
   ThreadState* const own = current_thread;
   current_thread = nullptr;
   // A fork from a signal handler may return into a hook, or be running on our signal stack.
   const bool own_is_needed =
-      own != nullptr && (own->busy || !RemoveSignalStack(own->signal_stack()));
+      own != nullptr && (own->holder != 0 || !RemoveSignalStack(own->signal_stack()));
   for (std::size_t index = 0; index < kMaxRings; ++index) {
     ThreadState* state = state_in_use[index] ? states[index].load() : nullptr;
     if (state == nullptr) continue;
@@ -237,7 +251,7 @@ StackBounds ForgetParentThreads() {
     state->perf_sources = {};
     state->tid = 0;
     if (state == own && own_is_needed) continue;
-    state->busy = false;
+    state->holder = 0;
     ReleaseThreadState(*state);
   }
   return own == nullptr ? StackBounds{} : own->stack;

@@ -22,7 +22,7 @@ struct alignas(64) ThreadState {
   std::size_t index;
   std::uint32_t ring_serial;  // The image that claimed `ring`.
   recording::RingWriter ring;
-  volatile bool busy;  // Someone holds a RingAccess.
+  volatile std::uintptr_t holder;  // The address of the RingAccess that has the ring, or 0.
 
   std::atomic<std::uint32_t> tid;  // 0 while no thread is being sampled.
   StackBounds stack;
@@ -49,6 +49,15 @@ struct alignas(64) ThreadState {
 
   // Measured by the wall clock, so a span long enough to be a lost time slice is left out.
   void AddOwnTime(std::uint64_t span_ns) { sampler_ns += span_ns < 1'000'000 ? span_ns : 0; }
+
+  // Frees the ring if a stack pointer at `sp` shows that its holder's frame is gone: a signal
+  // handler of the program can jump out of a hook.
+  void TakeBackRing(std::uintptr_t sp) {
+    if (holder < stack.low || holder > sp || sp >= stack.high || holder == 0) return;
+    ring.DropUncommitted();
+    path.ForgetPrevious();
+    holder = 0;
+  }
 
   void* handler_stack_top() { return this; }
   stack_t signal_stack();
@@ -135,6 +144,10 @@ void RecordOwnClock(RingAccess& ring, std::uint64_t now_ns, bool ended);
 
 // Before an exit or an exec, which end the other threads without notice.
 void RecordAllThreadClocks();
+
+// Stops the calling thread's sources and every thread's timer. The perf events of other threads go
+// on, since their handlers may be reading them.
+void SilenceAllThreads();
 
 // In the child of a fork. Returns the stack of the one thread that is left.
 StackBounds ForgetParentThreads();

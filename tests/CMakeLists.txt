@@ -1,0 +1,42 @@
+find_package(GTest QUIET)
+find_package(Python3 QUIET COMPONENTS Interpreter)
+find_path(libunwind_INCLUDE_DIR libunwind.h)
+if(NOT TARGET GTest::gmock OR NOT Python3_FOUND OR NOT libunwind_INCLUDE_DIR)
+  message(STATUS "No tests: they need GoogleTest, libunwind and Python. scripts/test.sh adds them.")
+  return()
+endif()
+
+add_executable(unit_tests
+  binary/address_recovery_test.cc
+  binary/demangle_test.cc
+  collect/job_test.cc
+  events/event_test.cc
+  profile/builder_test.cc
+  profile/cache_filter_test.cc
+  recording/recording_test.cc
+  report/formats_test.cc
+  sampler/block_sampler_test.cc
+  unwind/walker_test.cc)
+target_link_libraries(unit_tests PRIVATE collect report unwind_core GTest::gmock GTest::gtest_main)
+target_compile_options(unit_tests PRIVATE -O1)
+include(GoogleTest)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_library(walker_oracle MODULE unwind/oracle.cc)
+target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS})
+
+# End-to-end tests: one for each TestCase class. tests/harness.py turns skips into exit code 77.
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} test_*.py)
+foreach(module ${modules})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${module})
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${module} classes REGEX "^class .*\\(Case\\):")
+  string(REGEX REPLACE "\\.py$" "" module ${module})
+  string(REPLACE "/" "." module ${module})
+  foreach(class ${classes})
+    string(REGEX REPLACE "^class ([A-Za-z0-9]+).*" "${module}.\\1" name ${class})
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m tests.harness ${name}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT STALLPROF_BUILD=${PROJECT_BINARY_DIR} SKIP_RETURN_CODE 77 TIMEOUT 900)
+  endforeach()
+endforeach()

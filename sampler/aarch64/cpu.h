@@ -38,6 +38,15 @@ inline void CallOnStack(void* top, void (*function)(void*), void* argument) {
                  "v28", "v29", "v30", "v31", "cc", "memory");
 }
 
+bool IsReadable(std::uint64_t address);
+
+// Whether the thread has run no instruction since a system call. A fault leaves no such trace.
+inline bool JustLeftKernel(const ucontext_t& context) {
+  constexpr std::uint32_t kSvc = 0xd4000001;
+  const std::uint64_t before = context.uc_mcontext.pc - 4;
+  return IsReadable(before) && *reinterpret_cast<const std::uint32_t*>(before) == kSvc;
+}
+
 // False on a machine for whose registers there is no address recovery.
 inline bool CopyRegistersForRecovery(const ucontext_t& /*context*/,
                                      recording::RegistersX86& /*copy*/) {

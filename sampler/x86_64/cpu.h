@@ -31,6 +31,14 @@ inline void CallOnStack(void* top, void (*function)(void*), void* argument) {
                  "xmm14", "xmm15", "cc", "memory");
 }
 
+// Whether the thread has run no instruction since a system call, which leaves its return address in
+// rcx, or since a fault, which sets the resume flag.
+inline bool JustLeftKernel(const ucontext_t& context) {
+  constexpr greg_t kResumeFlag = 1 << 16;
+  const greg_t* registers = context.uc_mcontext.gregs;
+  return registers[REG_RCX] == registers[REG_RIP] || (registers[REG_EFL] & kResumeFlag) != 0;
+}
+
 // False on a machine for whose registers there is no address recovery.
 inline bool CopyRegistersForRecovery(const ucontext_t& context, recording::RegistersX86& copy) {
   static constexpr std::array<std::uint8_t, 16> kSlots = {

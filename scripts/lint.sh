@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Checks every file that git knows or would add. Needs a configured build directory.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+echo "clang-format, shellcheck, flake8, mypy"
+files '*.cc' '*.h' '*.cpp' '*.c' | xargs -0 clang-format --dry-run -Werror
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.py' | xargs -0 flake8 --max-line-length=100
+files '*.py' ':!tests' | xargs -0 mypy --strict --cache-dir build/mypy
+
+echo "clang-tidy"
+tidy=(clang-tidy --quiet --extra-arg=-fno-caret-diagnostics)
+files '*.cc' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build
+# The programs that the tests compile for themselves.
+files '*.cpp' | xargs -0 -I {} -P "$(nproc)" "${tidy[@]}" {} -- \
+  -std=c++20 -fsized-deallocation -Wall -Wextra -Wno-unknown-attributes

@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian and Ubuntu packages for each job, and the steps that the scripts share. Sourced.
+
+build_packages=(
+  cmake g++ ninja-build libabsl-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libpfm4-dev
+  libsqlite3-dev libxxhash-dev libzstd-dev libzydis-dev nlohmann-json3-dev
+)
+test_packages=(
+  binutils clang gfortran libgmock-dev libgtest-dev libjemalloc-dev libunwind-dev openmpi-bin
+  python3 sqlite3 xz-utils
+)
+lint_packages=(clang-format clang-tidy flake8 git mypy shellcheck)
+emulated_pmu_packages=(cpio g++-aarch64-linux-gnu qemu-system-arm)
+
+install_missing() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on; make sure that you have the likes of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then as_root=(sudo); fi
+  echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "There is no sudo here. Ask an administrator for those packages, then run this again." >&2
+    return 1
+  fi
+  "${as_root[@]}" apt-get -qq update || echo "Some package lists could not be fetched." >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
+}
+
+# Takes further arguments for CMake.
+configure() {
+  cmake -S . -B build -G Ninja --log-level=WARNING "$@"
+}

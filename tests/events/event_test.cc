@@ -1,0 +1,127 @@
+// The machines here are made up; the codes are those of perf_event_open(2).
+#include "events/event.h"
+
+#include <gmock/gmock.h>
+
+#include <cerrno>
+
+#include "events/perf_record.h"
+#include "events/rate.h"
+
+namespace stallprof::events {
+namespace {
+
+using testing::HasSubstr;
+using Unit = Rate::Unit;
+
+Machine MachineWhere(std::function<int(const perf_event_attr&)> try_open, int paranoid = 2) {
+  return {4'000'000, true, paranoid, 100'000, std::move(try_open)};
+}
+
+Machine WithCounters() {
+  return MachineWhere(
+      [](const perf_event_attr& event) { return event.precise_ip > 0 ? EOPNOTSUPP : 0; });
+}
+
+Machine WithoutCounters() {
+  return MachineWhere(
+      [](const perf_event_attr& event) { return event.type == PERF_TYPE_SOFTWARE ? 0 : ENOENT; });
+}
+
+Machine Forbidding() {
+  return MachineWhere([](const perf_event_attr&) { return EACCES; }, 3);
+}
+
+std::string Refusal(std::string_view text, const Machine& machine) {
+  return std::string(ResolveEvent(text, machine).status().message());
+}
+
+TEST(Rate, ReadsEveryDocumentedForm) {
+  EXPECT_EQ(ParseRate("32768").value(), (Rate{Unit::kEvents, 32768}));
+  EXPECT_EQ(ParseRate("32k").value(), (Rate{Unit::kEvents, 32768}));
+  EXPECT_EQ(ParseRate("1M").value(), (Rate{Unit::kEvents, 1048576}));
+  EXPECT_EQ(ParseRate("1MS").value(), (Rate{Unit::kNanoseconds, 1'000'000}));
+  EXPECT_EQ(ParseRate("0.25ms").value(), (Rate{Unit::kNanoseconds, 250'000}));
+  EXPECT_EQ(ParseRate("F200").value(), (Rate{Unit::kHertz, 200}));
+  EXPECT_EQ(ParseRate("200Hz").value(), (Rate{Unit::kHertz, 200}));
+  EXPECT_EQ(ParseRate("2kHz").value(), (Rate{Unit::kHertz, 2000}));
+}
+
+TEST(Rate, RefusesEverythingElse) {
+  for (const char* text : {"", "0", "f0", "-5", "1.5", "fast", "12x", "f200Hz", "1e3", "1..2",
+                           "99999999999999999999999", " 5"}) {
+    EXPECT_FALSE(ParseRate(text).ok()) << text;
+  }
+}
+
+TEST(Event, TimeNeedsNoPerfEventUpToTheTickRate) {
+  EXPECT_THAT(ResolveEvent("TIME", WithCounters())->attributes, testing::IsEmpty());
+  EXPECT_THAT(ResolveEvent("time@f250", WithCounters())->attributes, testing::IsEmpty());
+  const Event fast = ResolveEvent("time@f1000", WithCounters()).value();
+  ASSERT_EQ(fast.attributes.size(), 1);
+  EXPECT_EQ(fast.attributes[0].config, PERF_COUNT_SW_TASK_CLOCK);
+  EXPECT_EQ(fast.attributes[0].sample_period, 1'000'000);
+}
+
+TEST(Event, FastTimeFallsBackToTheTickAndSaysSo) {
+  const Event event = ResolveEvent("time@f1000", Forbidding()).value();
+  EXPECT_EQ(event.period, 4'000'000);
+  EXPECT_THAT(event.note, HasSubstr("250 Hz"));
+}
+
+TEST(Event, OldKernelsPreferPerfForTime) {
+  Machine old = WithoutCounters();
+  old.timers_are_deferred = false;
+  EXPECT_EQ(ResolveEvent("time", old)->attributes.size(), 1);
+}
+
+TEST(Event, PageFaultsAreMinorPlusMajor) {
+  const Event event = ResolveEvent("Page-Faults@1", WithoutCounters()).value();
+  ASSERT_EQ(event.attributes.size(), 2);
+  EXPECT_EQ(event.attributes[0].config, PERF_COUNT_SW_PAGE_FAULTS_MIN);
+  EXPECT_EQ(event.attributes[1].config, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+  EXPECT_NE(event.attributes[0].sample_type & PERF_SAMPLE_ADDR, 0);
+}
+
+TEST(Event, HardwareEventsSampleUserModeOnly) {
+  const perf_event_attr event = ResolveEvent("cache-misses@32K", WithCounters())->attributes.at(0);
+  EXPECT_EQ(event.type, PERF_TYPE_HARDWARE);
+  EXPECT_EQ(event.config, PERF_COUNT_HW_CACHE_MISSES);
+  EXPECT_EQ(event.sample_period, 32768);
+  EXPECT_TRUE(event.exclude_kernel && !event.freq && event.precise_ip == 0);
+  EXPECT_THAT(Refusal("cycles:k", WithCounters()), HasSubstr("user mode only"));
+  EXPECT_THAT(Refusal("context-switches", WithCounters()), HasSubstr("user mode"));
+}
+
+TEST(Event, PreciseEventsAskForAddressWeightAndSource) {
+  constexpr std::uint64_t kFields = PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
+  const Machine precise = MachineWhere([](const perf_event_attr&) { return 0; });
+  for (const char* text : {"r08d1@f100", "0x08D1@100Hz"}) {
+    const perf_event_attr event = ResolveEvent(text, precise).value().attributes.at(0);
+    EXPECT_EQ(event.type, PERF_TYPE_RAW);
+    EXPECT_EQ(event.config, 0x08d1);
+    EXPECT_TRUE(event.freq && event.precise_ip == 2);
+    EXPECT_EQ(event.sample_type & kFields, kFields);
+  }
+}
+
+TEST(Event, RefusalsNameCauseAndRemedy) {
+  EXPECT_THAT(Refusal("cycles", WithoutCounters()), HasSubstr("no hardware counters"));
+  EXPECT_THAT(Refusal("page-faults", Forbidding()), HasSubstr("perf_event_paranoid=2"));
+  EXPECT_THAT(Refusal("cahce-misses", WithCounters()), HasSubstr("are: cache-misses"));
+  EXPECT_THAT(Refusal("cycles@1ms", WithCounters()), HasSubstr("cannot be a time"));
+  EXPECT_THAT(Refusal("time@100", WithCounters()), HasSubstr("@1ms"));
+  EXPECT_THAT(Refusal("cycles,instructions", WithCounters()), HasSubstr("Repeat -e"));
+}
+
+TEST(PerfRecord, SyntheticLoadSampleIsReadInTheKernelsOrder) {
+  const std::vector<std::uint64_t> body = {0x401000, 777, 0x7f00, 0xdead00000003, 118, 0x68100142};
+  const std::uint64_t type = kDecodedSampleFields & ~PERF_SAMPLE_PERIOD;
+  PerfSample sample;
+  ASSERT_TRUE(DecodePerfSample(type, body, sample));
+  EXPECT_THAT(sample, testing::FieldsAre(0x401000, 777, 0x7f00, 3, 0, 118, 0x68100142));
+  EXPECT_FALSE(DecodePerfSample(kDecodedSampleFields, body, sample));
+}
+
+}  // namespace
+}  // namespace stallprof::events

@@ -1,0 +1,113 @@
+"""Real programs whose costly data is known."""
+
+import re
+import unittest
+
+from tests.harness import ON_X86, TESTS, Case
+
+
+class PageFaults(Case):
+    def faults(self, program, *options, **environment):
+        self.need_perf_events()
+        self.record(*options, "-e", "page-faults@1", program, env=environment)
+        report = self.report("data", "--event", "page-faults")
+        self.assertEqual(report["run"]["lost"], 0)
+        return {row["name"]: row for row in report["rows"]}
+
+    def test_each_array_gets_exactly_its_pages(self):
+        rows = self.faults(self.build("touch_pages.c"), "-e", "time")
+        for name in ["malloc_1000", "calloc_200", "aligned_400", "realloc_500",
+                     "posix_memalign_600", "mmap_700", "forked_800"]:
+            row = rows[f"{name} < main"]
+            pages = int(name.rpartition("_")[2])
+            self.assertEqual((row["kind"], row["samples"], row["weight"]), ("heap", pages, pages))
+        row = rows["global_300"]
+        self.assertEqual((row["kind"], row["samples"], row["bytes"]), ("static", 300, 300 * 4096))
+        self.assertEqual([row["samples"] for name, row in rows.items()
+                          if re.fullmatch(r"wrapped_150_and_250 < main \(touch_pages.c:\d+\)", name)],
+                         [250, 150])
+        self.assertGreaterEqual(rows["<stack>"]["samples"], 89)
+        self.assertRegex(rows["mmap_700 < main"]["site"], r"^mmap_700 \(touch_pages.c:\d+\) < main")
+        callers = self.rows("functions", "--event", "page-faults", "--data", "global_300")
+        self.assertEqual(callers["touch"]["samples"], 300)
+
+    def test_period_and_frequency_keep_the_total(self):
+        self.need_perf_events()
+        program = self.build("touch_pages.c")
+        for rate, delta in [("7", 14), ("f5000", 500)]:
+            self.record("-e", f"page-faults@{rate}", program, output=rate)
+            rows = self.report("data", profile=rate)["rows"]
+            self.assertAlmostEqual(sum(row["weight"] for row in rows), 5000, delta=150 + delta)
+            self.assertLess(sum(row["samples"] for row in rows), 2500)
+
+    def test_no_heap_leaves_only_static_data(self):
+        rows = self.faults(self.build("touch_pages.c"), "--no-heap")
+        self.assertEqual(rows["global_300"]["samples"], 300)
+        self.assertNotIn("heap", {row["kind"] for row in rows.values()})
+
+    def check_containers(self, program, **environment):
+        rows = self.faults(program, **environment)
+        for method in ("Resize", "Label", "Own", "FromPool"):
+            self.assertAlmostEqual(rows[f"mesh::Grid::{method} < main"]["bytes"], 16 << 20, delta=8)
+
+    def test_names_look_through_containers(self):
+        self.check_containers(self.build("containers.cpp"))
+
+    def test_names_look_through_containers_built_by_clang(self):
+        self.check_containers(self.build("containers.cpp", compiler="clang++"))
+
+    def test_operator_new_of_another_allocator_is_tracked(self):
+        self.check_containers(self.build("containers.cpp", "-O0"), LD_PRELOAD="libjemalloc.so.2")
+
+    def test_fortran_data(self):
+        rows = self.faults(self.build("fields.f90", "-O1", "-fno-inline"))
+        sizes = {name: row["bytes"] // 4096 for name, row in rows.items() if row["samples"] > 90}
+        self.assertEqual(sizes.pop("/scratch/"), 100)
+        self.assertEqual(sizes.pop("ocean::depth"), 200)
+        self.assertEqual(sorted(sizes.values()), [300, 400])
+        for name in sizes:
+            self.assertTrue(name.startswith("ocean::spin_up < model"), name)
+
+
+@unittest.skipUnless(ON_X86, "addresses are recovered from timer samples on x86-64 only")
+class Kernels(Case):
+    def kernels(self, controls):
+        """Builds each kernel or each control, and yields it with its culprit."""
+        for source in sorted((TESTS / "kernels").iterdir()):
+            header = dict(re.findall(r"^(?://|!) (build|culprit): (.*)", source.read_text(), re.M))
+            if (header["culprit"] == "none") == controls:
+                program = self.directory / f"{source.stem}.exe"
+                self.execute("sh", "-c", header["build"],
+                             env={"SRC": str(source), "OUT": str(program)})
+                yield program, header["culprit"]
+
+    def test_culprit_comes_first_at_the_defaults(self):
+        for program, culprit in self.kernels(controls=False):
+            with self.subTest(program.stem):
+                self.record(program, output=program.stem, env={"OMP_WAIT_POLICY": "passive"})
+                first = self.structures(profile=program.stem)[0]
+                print(f"{program.stem:14} {first['share']:4.0%} {first['name']}")
+                self.assertIn(culprit, first["name"])
+                self.assertGreater(first["share"], 0.25)
+
+    def test_controls_blame_nothing(self):
+        self.need_perf_events()
+        for program, _ in self.kernels(controls=True):
+            with self.subTest(program.stem):
+                self.record("-e", "time@f1000", program, output=program.stem)
+                most = max((row["share"] for row in self.structures(profile=program.stem)),
+                           default=0)
+                print(f"{program.stem:14} {most:5.1%}")
+                self.assertLessEqual(most, 0.05)
+
+    def test_idle_list_is_never_blamed_alone(self):
+        program = self.build("two_lists.c")
+        for idle, run in [(1, 1), (3, 1), (15, 1), (1, 100), (1, 1 << 21)]:
+            with self.subTest(idle=idle, run=run):
+                self.record(program, idle, run, output=f"{idle}-{run}")
+                rows = self.structures(profile=f"{idle}-{run}")
+                self.assertIn("make_walked", rows[0]["name"])
+                self.assertEqual(rows[0]["uncertain"], "make_idle" in rows[0]["name"])
+                self.assertEqual(rows[0]["uncertain"], run < 1000)
+                self.assertLess(sum(row["share"] for row in rows
+                                    if "make_idle" in row["name"] and not row["uncertain"]), 0.02)

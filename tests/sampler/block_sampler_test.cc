@@ -1,0 +1,62 @@
+#include "sampler/block_sampler.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+namespace stallprof::sampler {
+namespace {
+
+BlockSampler Seeded() {
+  BlockSampler sampler{};
+  sampler.Reset(12345);
+  return sampler;
+}
+
+TEST(BlockSampler, CountdownsAreExponential) {
+  constexpr int kDraws = 4'000'000;
+  BlockSampler sampler = Seeded();
+  for (const std::int64_t bytes : {40, 1000, 8192, 30000}) {
+    int ended = 0;
+    for (int i = 0; i < kDraws; ++i) ended += sampler.DrawCountdown(13) <= bytes ? 1 : 0;
+    const double chance = 1 - std::exp(-static_cast<double>(bytes) / 8192);
+    EXPECT_NEAR(static_cast<double>(ended) / kDraws / chance, 1, 0.04) << bytes;
+  }
+}
+
+TEST(BlockSampler, TracksEveryBlockUntilTheBudgetIsTouched) {
+  const BlockSampler sampler = Seeded();
+  EXPECT_EQ(sampler.CountdownMeanLog2(), 0);
+  EXPECT_EQ(sampler.Thinning(16, 0), 1);
+  EXPECT_EQ(sampler.Thinning(kLargeBlockBytes, 0), 1);
+}
+
+// A made-up program allocates every 100 ns for two seconds, and a walk costs 2 microseconds.
+TEST(BlockSampler, SpendingFollowsCpuTimeAndEstimatesStayUnbiased) {
+  constexpr std::int64_t kBlocks = 20'000'000;
+  constexpr std::int64_t kBytes = 64;
+  constexpr std::int64_t kWalkNs = 2000;
+  BlockSampler sampler = Seeded();
+  std::int64_t countdown = 0;
+  std::uint16_t mean_log2 = 0;
+  std::int64_t spent_ns = 0;
+  double estimate = 0;
+  for (std::int64_t i = 1; i <= kBlocks; ++i) {
+    if (i % 40'000 == 0) sampler.Earn(4'000'000);
+    if ((countdown -= kBytes) > 0) continue;
+    const std::uint32_t thinning = sampler.Thinning(kBytes, mean_log2);
+    if (sampler.Chooses(thinning)) {
+      estimate += thinning / (mean_log2 == 0 ? 1 : 1 - std::exp(-std::ldexp(kBytes, -mean_log2)));
+      sampler.Spend(kBytes, kWalkNs);
+      spent_ns += kWalkNs;
+    }
+    sampler.NoteGrowth(false);
+    mean_log2 = sampler.CountdownMeanLog2();
+    countdown = sampler.DrawCountdown(mean_log2);
+  }
+  EXPECT_LT(spent_ns, kBlocks * 100 / 500);
+  EXPECT_NEAR(estimate / kBlocks, 1, 0.15);
+}
+
+}  // namespace
+}  // namespace stallprof::sampler
