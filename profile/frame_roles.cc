@@ -26,16 +26,23 @@ bool IsAny(std::string_view text, Words words) {
   return std::ranges::find(words, text) != words.end();
 }
 
-// `alloc_matrix` says what it makes and is kept; `safe_alloc` says nothing.
-bool IsWrapperName(std::string_view function) {
+// `alloc_matrix` and `grid_by_calloc` say what they make and are kept; `safe_alloc` says nothing.
+// A shared library's prefix says nothing either, as in `fftw_malloc`.
+bool IsWrapperName(std::string_view function, bool in_library) {
   std::string name = absl::AsciiStrToLower(std::string(binary::UnqualifiedName(function)));
   std::erase(name, '_');
-  if (HoldsAny(name, {"malloc", "calloc", "realloc", "memalign", "strdup", "strndup"})) return true;
-  const std::size_t at = name.find("alloc");
-  if (at == std::string::npos) return IsAny(name, {"xnew", "xmmap"});
-  const Words blank = {"",    "x",   "z",       "p",       "my",      "mem",  "memory", "safe",
-                       "raw", "try", "checked", "aligned", "wrapper", "zero", "ordie",  "bytes"};
-  return IsAny(name.substr(0, at), blank) && IsAny(name.substr(at + 5), blank);
+  const Words blank = {"",        "x",        "s",      "z",       "p",     "e",     "g",
+                       "my",      "mem",      "memory", "safe",    "raw",   "try",   "checked",
+                       "aligned", "align",    "wrap",   "wrapper", "zero",  "ordie", "bytes",
+                       "pymem",   "pyobject", "petsc",  "fftw",    "hypre", "mkl"};
+  for (const std::string_view verb :
+       {"malloc", "calloc", "realloc", "memalign", "strdup", "strndup", "alloc"}) {
+    const std::size_t at = name.find(verb);
+    if (at == std::string::npos) continue;
+    return (in_library && verb != "alloc") ||
+           (IsAny(name.substr(0, at), blank) && IsAny(name.substr(at + verb.size()), blank));
+  }
+  return IsAny(name, {"xnew", "xmmap"});
 }
 
 }  // namespace
@@ -63,7 +70,8 @@ FrameRole RoleOf(std::string_view module, std::string_view function, std::string
       IsSystemHeader(file)) {
     return FrameRole::kRuntime;
   }
-  return IsWrapperName(function) ? FrameRole::kWrapper : FrameRole::kUser;
+  return IsWrapperName(function, HoldsAny(module, {".so"})) ? FrameRole::kWrapper
+                                                            : FrameRole::kUser;
 }
 
 }  // namespace stallprof::profile

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <string_view>
 
@@ -50,6 +49,12 @@ void Remove(char** environment, std::string_view name) {
   *kept = nullptr;
 }
 
+std::uint64_t TakeNumber(const char*& text) {
+  std::uint64_t number = 0;
+  for (; *text >= '0' && *text <= '9'; ++text) number = 10 * number + (*text - '0');
+  return number;
+}
+
 void UndoAdditions(char** environment) {
   const char* added = Find(environment, kAdded);
   if (added == nullptr) return;
@@ -69,12 +74,11 @@ void UndoAdditions(char** environment) {
 std::optional<SegmentName> AdoptEnvironment(char** environment) {
   const char* value = Find(environment, recording::kSegmentVariable);
   if (value == nullptr) return std::nullopt;
-  const char* end = value + std::strlen(value);
-  SegmentName name{};
-  const char* colon = std::from_chars(value, end, name.id).ptr;
-  if (*colon != ':' || std::from_chars(colon + 1, end, name.token).ptr != end || end - value > 48) {
-    return std::nullopt;
-  }
+  const char* at = value;
+  SegmentName name{TakeNumber(at)};
+  if (*at++ != ':') return std::nullopt;
+  name.token = TakeNumber(at);
+  if (*at != '\0' || at - value > 48) return std::nullopt;
   AppendText(AppendText(AppendText(segment_entry.data(), recording::kSegmentVariable), "="), value);
   UndoAdditions(environment);
   return name;

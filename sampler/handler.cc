@@ -1,5 +1,6 @@
 // Turns a signal into sample records. Everything here runs in the handler, with all signals
-// blocked; a test follows its calls to prove that none leaves this library.
+// blocked; a test follows its calls to prove that none leaves this library. The few functions
+// that call through a pointer are kept out of line, so that the test can name them.
 #include <array>
 #include <bit>
 #include <cstring>

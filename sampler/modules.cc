@@ -129,7 +129,7 @@ Loaded SearchLoaderList(std::uint64_t pc) {
   return {};
 }
 
-Loaded AskLoader(std::uint64_t pc) {
+[[gnu::noinline]] Loaded AskLoader(std::uint64_t pc) {
   if (next_functions.find_object == nullptr) return SearchLoaderList(pc);
   // struct dl_find_object, which older headers lack.
   struct {

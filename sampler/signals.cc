@@ -81,7 +81,7 @@ void OnSignal(int /*number*/, siginfo_t* info, void* context) {
 
 // Samples never interrupt a system call, and can come on either stack, so where the program has a
 // handler its choices stand for both.
-bool SetRealAction(const struct sigaction& program, struct sigaction* previous) {
+[[gnu::noinline]] bool SetRealAction(const struct sigaction& program, struct sigaction* previous) {
   const bool has_handler = program.sa_handler != SIG_DFL && program.sa_handler != SIG_IGN;
   struct sigaction action {};
   action.sa_sigaction = OnSignal;

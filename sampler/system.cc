@@ -38,7 +38,7 @@ void FindVdsoFunctions() {
   Bind(vdso_getcpu, FindInVdso(kVdsoCpuFunction));
 }
 
-std::uint32_t CurrentCpu() {
+[[gnu::noinline]] std::uint32_t CurrentCpu() {
   unsigned cpu = 0;
   if (vdso_getcpu != nullptr) {
     vdso_getcpu(&cpu, nullptr, nullptr);
@@ -48,7 +48,7 @@ std::uint32_t CurrentCpu() {
   return cpu;
 }
 
-std::uint64_t ReadClock(clockid_t clock) {
+[[gnu::noinline]] std::uint64_t ReadClock(clockid_t clock) {
   timespec time{};
   if (vdso_clock_gettime != nullptr) {
     vdso_clock_gettime(clock, &time);

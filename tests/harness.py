@@ -30,6 +30,7 @@ class Case(unittest.TestCase):
         """Run a command and check how it ends; a `status` of None accepts any."""
         cache = {"XDG_CACHE_HOME": str(self.directory / "cache")}
         options.setdefault("cwd", self.directory)
+        options.setdefault("input", "")
         result = subprocess.run(
             [str(word) for word in command], capture_output=True, text=True, errors="replace",
             env=os.environ | cache | (env or {}), timeout=600, **options)

@@ -47,7 +47,7 @@ class Views(Case):
         rows = self.rows("functions")
         for name, total in [("heavy", 0.6), ("light", 0.2), ("helper", 0.2), ("burn", 1)]:
             self.assertAlmostEqual(rows[name]["total"], total, delta=0.04)
-        self.assertAlmostEqual(sum(row["self"] for row in rows.values()), 1)
+        self.assertAlmostEqual(sum(row["self"] for row in self.report("functions")["rows"]), 1)
         self.assertAlmostEqual(sum(row["share"] for row in self.report("data")["rows"]), 1)
         samples = self.report("summary")["run"]["samples"]
         self.assertAlmostEqual(rows["heavy"]["total_error"], 1.96 * (0.24 / samples) ** 0.5,

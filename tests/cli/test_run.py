@@ -164,11 +164,11 @@ class BadInput(Case):
 
     def test_programs_that_cannot_run(self):
         (self.directory / "text").write_text("")
-        (self.directory / "script").write_text("#!/bin/sh\r\n")
-        (self.directory / "script").chmod(0o755)
+        (self.directory / "crlf-script").write_text("#!/bin/sh\r\n")
+        (self.directory / "crlf-script").chmod(0o755)
         self.assertIn("no such file", self.refused(127, "./absent"))
-        self.assertIn("./script", self.refused(127, "script"))
-        self.assertIn("line endings", self.refused(127, "./script"))
+        self.assertIn("./crlf-script", self.refused(127, "crlf-script"))
+        self.assertIn("line endings", self.refused(127, "./crlf-script"))
         self.assertIn("chmod", self.refused(126, "./text"))
         self.assertIn("directory", self.refused(126, "/"))
         self.assertIn("no program", self.refused(125, "-q"))

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "analysis/data_view.h"
+#include "profile/frame_roles.h"
 #include "profile/open.h"
 #include "profile/sample_codec.h"
 #include "recording/launch.h"
@@ -162,6 +163,17 @@ TEST_F(Buckets, AddressFarFromAnyTrackedBlockIsUnknown) {
   image_.Allocate(10, kHeap, 64, 0xa, 512);
   image_.Sample(20, kHeap + (1 << 20));
   EXPECT_THAT(SamplesByBucket({image_}), ElementsAre(Pair("<unknown>", 1)));
+}
+
+TEST(FrameRoles, WrappersAreThoseWhoseNameSaysNothingElse) {
+  for (const char* name :
+       {"xmalloc", "Memory::srealloc", "safe_alloc", "malloc_or_die", "xstrdup"}) {
+    EXPECT_EQ(RoleOf("app", name, ""), FrameRole::kWrapper) << name;
+  }
+  for (const char* name : {"alloc_matrix", "grid_by_calloc", "Pair::allocate", "make_node"}) {
+    EXPECT_EQ(RoleOf("app", name, ""), FrameRole::kUser) << name;
+  }
+  EXPECT_EQ(RoleOf("libhdf5.so.103", "H5MM_malloc", ""), FrameRole::kWrapper);
 }
 
 TEST(SampleCodec, RoundTripsAnyValuesAndNoticesDamage) {

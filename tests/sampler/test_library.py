@@ -52,7 +52,7 @@ class Library(Case):
     def test_handler_reaches_only_async_signal_safe_code(self):
         reached, external, indirect = reachable_exits(self.disassemble(LIBRARY),
                                                       ["OnSignal", "SampleOnOwnStack"])
-        for expected in ("FindRules", "CheckTransient", "PerfSource::ReadAt"):
+        for expected in ("FindRules", "AskLoader", "PerfSource::ReadAt"):
             self.assertTrue(any(expected in name for name in reached), expected)
         self.assertEqual(external, set())
         for name in indirect:
@@ -104,8 +104,8 @@ class OldGlibc(Case):
         compiler = self.directory / "gcc"
         compiler.write_text(f'#!/bin/sh\nexec {shlex.join(flags)} "$@"\n')
         compiler.chmod(0o755)
-        cases = ["baseline", "cancel_threads", "dlopen_churn", "dlopen_same_address", "exec_chain",
-                 "fork_malloc_threads", "jit_code", "library_constructor", "own_sigurg"]
+        cases = ["baseline", "dlopen_churn", "dlopen_same_address", "exec_chain",
+                 "fork_malloc_threads", "jit_code", "exit_with_threads", "own_sigurg"]
         check_transparency(self, *cases, env={"PATH": f"{self.directory}:{os.environ['PATH']}"})
 
         self.stallprof("run", "-o", "run", "cases/baseline")
