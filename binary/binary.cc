@@ -18,9 +18,10 @@ void KeepBestNames(std::vector<ElfSymbol>& symbols) {
     return std::tuple(symbol.range.start, symbol.range.start == symbol.range.end, symbol.is_local,
                       symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
   });
-  const auto repeats =
-      std::ranges::unique(symbols, {}, [](const ElfSymbol& symbol) { return symbol.range.start; });
-  symbols.erase(repeats.begin(), repeats.end());
+  const auto same_start = [](const ElfSymbol& left, const ElfSymbol& right) {
+    return left.range.start == right.range.start;
+  };
+  symbols.erase(std::unique(symbols.begin(), symbols.end(), same_start), symbols.end());
 }
 
 // The last symbol that starts at or before `address`, which need not hold it.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <ranges>
 #include <set>
 #include <utility>
 

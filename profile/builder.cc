@@ -44,13 +44,14 @@ struct Rank {
 class SampleReader : public ThreadFollower {
  public:
   SampleReader(const Rank& rank, const ModuleMap& modules, Id first_thread, CodeTable& code,
-               Placer& placer, ProfileWriter& writer)
+               Placer& placer, ProfileWriter& writer, std::function<void(std::size_t)> on_progress)
       : rank_(rank),
         modules_(modules),
         first_thread_(first_thread),
         code_(code),
         placer_(placer),
-        writer_(writer) {}
+        writer_(writer),
+        on_progress_(std::move(on_progress)) {}
 
   void OnSample(const recording::DecodedSample& recorded) override {
     const recording::SampleRecord& record = recorded.record;
@@ -67,6 +68,7 @@ class SampleReader : public ThreadFollower {
     batch_.push_back({sample, record.time_ns, *thread(), stream()});
     placer_.FindAccess(recorded, frames, batch_.back());
     if (batch_.size() == kBatchSamples) Flush();
+    if (++samples_read_ % 256 == 0) on_progress_(samples_read_);
   }
 
   void Flush() {
@@ -86,6 +88,8 @@ class SampleReader : public ThreadFollower {
   CodeTable& code_;
   Placer& placer_;
   ProfileWriter& writer_;
+  std::function<void(std::size_t)> on_progress_;
+  std::size_t samples_read_ = 0;
   std::vector<PendingSample> batch_;
 };
 
@@ -147,6 +151,15 @@ class Builder {
     return ranks;
   }
 
+  double ShareOfBytes(const fs::path& path) const {
+    std::error_code ignored;
+    return static_cast<double>(fs::file_size(path, ignored)) / static_cast<double>(files_.bytes);
+  }
+
+  void ShowProgress(double done) const {
+    if (progress_) progress_(std::min(done, 1.0));
+  }
+
   Id AddEvent(const recording::SampledEvent& event) {
     const auto known = std::ranges::find(catalog_.events, event.name, &Event::name);
     if (known != catalog_.events.end()) return static_cast<Id>(known - catalog_.events.begin());
@@ -169,9 +182,8 @@ class Builder {
     }
     for (const auto& [serial, path] : images) {
       if (absl::Status added = AddImage(rank, serial, path); !added.ok()) return added;
-      std::error_code ignored;
-      bytes_done_ += static_cast<double>(fs::file_size(path, ignored));
-      if (progress_) progress_(std::min(bytes_done_ / static_cast<double>(files_.bytes), 1.0));
+      done_ += ShareOfBytes(path);
+      ShowProgress(done_);
     }
     buckets_.EndRank();
     notes_.AddLaunch(rank.file, rank.thread_cpu_ns);
@@ -183,7 +195,10 @@ class Builder {
     }
     if (rank.file.outcome) {
       run.wall_ns = std::max(run.wall_ns, rank.RunTime(rank.file.outcome->end_ns));
-      run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
+      // It is compared with the threads' time, so it counts only if all of that was recorded.
+      if (rank.file.outcome->unwritten_samples == 0) {
+        run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
+      }
     }
     return absl::OkStatus();
   }
@@ -209,7 +224,10 @@ class Builder {
     if (log->samples == 0) return absl::OkStatus();
     if (rank.file.launch->heap_tracked) NoteHiddenHeap(*log, modules);
     Placer placer(*rank.file.launch, *log, modules, heap, code_, buckets_);
-    SampleReader reader(rank, modules, first_thread, code_, placer, writer_);
+    const double per_sample = ShareOfBytes(path) / static_cast<double>(log->samples);
+    SampleReader reader(rank, modules, first_thread, code_, placer, writer_, [&](std::size_t read) {
+      ShowProgress(done_ + per_sample * static_cast<double>(read));
+    });
     const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log->chunks);
     reader.Flush();
     return end.status();
@@ -218,6 +236,7 @@ class Builder {
   void AddThreads(Rank& rank, const ProcessLog& log) {
     const recording::Launch& launch = *rank.file.launch;
     const LoggedModule* program = ProgramOf(log);
+    catalog_.run.wall_ns = std::max(catalog_.run.wall_ns, rank.RunTime(log.last_seen_ns));
     std::int64_t& images = rank.images_by_pid[log.start->pid];
     if (log.start->forked_from != 0) images = 0;
     catalog_.processes.push_back(
@@ -234,15 +253,15 @@ class Builder {
       const double total_ns = since_start(&recording::CpuClocks::total_ns);
       const auto kernel_ns =
           static_cast<std::int64_t>(ticks > 0 ? total_ns * kernel_ticks / ticks : 0);
-      const std::int64_t end_ns =
-          rank.RunTime(thread.ended ? thread.last_seen_ns : log.last_seen_ns);
+      // Where the recording is cut short, a thread is known only up to its last clock reading.
+      const bool lived_on = !thread.ended && log.end_noticed_ns;
+      const std::int64_t end_ns = rank.RunTime(lived_on ? log.last_seen_ns : thread.last_seen_ns);
       catalog_.threads.push_back({static_cast<Id>(catalog_.processes.size() - 1),
                                   static_cast<std::int64_t>(thread.start.tid), thread.name,
                                   rank.RunTime(thread.start.time_ns), end_ns,
                                   static_cast<std::int64_t>(total_ns) - kernel_ns, kernel_ns});
       rank.thread_cpu_ns += static_cast<std::int64_t>(total_ns);
       catalog_.run.profiler_ns += static_cast<std::int64_t>(thread.sampler_ns);
-      catalog_.run.wall_ns = std::max(catalog_.run.wall_ns, end_ns);
     }
   }
 
@@ -296,7 +315,7 @@ class Builder {
   RunNotes notes_;
   ProfileWriter writer_;
   std::set<Id> checked_programs_;
-  double bytes_done_ = 0;
+  double done_ = 0;
 };
 
 }  // namespace

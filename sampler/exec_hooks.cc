@@ -88,8 +88,6 @@ STALLPROF_SPAWN_HOOK(posix_spawn)
 STALLPROF_SPAWN_HOOK(posix_spawnp)
 
 // AddressSanitizer otherwise refuses to start behind a preloaded library.
-STALLPROF_HOOK const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
-  return "verify_asan_link_order=0";
-}
+STALLPROF_HOOK const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 }  // namespace stallprof::sampler

@@ -131,14 +131,18 @@ void SampleOnOwnStack(void* argument) {
   }
   const std::uint64_t now_ns = Now();
   SampleWriter writer(ring, context);
-  if (CpuTimer::Sent(info) && state.timer.config() != nullptr) writer.TakeTimerSample(info, now_ns);
+  const bool from_timer = CpuTimer::Sent(info) && state.timer.config() != nullptr;
+  if (from_timer) writer.TakeTimerSample(info, now_ns);
   for (PerfSource& source : sources) {
     if (source.config() != nullptr) writer.Drain(source);
   }
   if (now_ns - state.clock_recorded_ns > kClockIntervalNs) {
     RecordOwnClock(ring, now_ns, /*ended=*/false);
   }
-  state.AddOwnTime(Now() - now_ns);
+  const std::uint64_t cost_ns = Now() - now_ns;
+  const std::uint64_t cpu_ns = from_timer ? state.timer.KeepPace(cost_ns) : 0;
+  state.sampler_ns += cpu_ns;
+  if (cpu_ns == 0) state.AddOwnTime(cost_ns);
 }
 
 }  // namespace

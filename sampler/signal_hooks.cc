@@ -150,7 +150,6 @@ STALLPROF_HOOK sighandler_t sysv_signal(int number, sighandler_t handler) noexce
 }
 
 // What signal() becomes under a strict -std=c11.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
 STALLPROF_HOOK sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
   return SetSystemVHandler(number, handler);
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <utility>
 
 #include "sampler/process.h"
 #include "sampler/signals.h"
@@ -41,6 +42,7 @@ int CpuTimer::Start(const recording::SourceConfig& config, std::uint32_t tid) {
   if (error != 0) return static_cast<int>(-error);
   config_ = &config;
   samples_ = 0;
+  was_slow_ = false;
   last_ = ReadTickClocks(0);
   // Expiring at the very first tick gives threads shorter than a period their share of samples.
   return Arm(1, config.period);
@@ -52,6 +54,7 @@ int CpuTimer::Arm(std::uint64_t first_ns, std::uint64_t period_ns) {
   };
   const itimerspec times{time(period_ns), time(first_ns)};
   period_ns_ = period_ns;
+  next_weight_ns_ = samples_ == 0 ? process.config.tick_ns : first_ns;
   return static_cast<int>(-Syscall(SYS_timer_settime, id_, 0, &times, nullptr));
 }
 
@@ -72,8 +75,9 @@ bool CpuTimer::Sent(const siginfo_t& info) {
 
 TimerSample CpuTimer::Expired(const siginfo_t& info, const ucontext_t& context) {
   constexpr std::uint64_t kEarlySamples = 100;
-  const std::uint64_t weight_ns = (samples_ == 0 ? process.config.tick_ns : period_ns_) +
+  const std::uint64_t weight_ns = std::exchange(next_weight_ns_, period_ns_) +
                                   period_ns_ * static_cast<std::uint64_t>(info.si_overrun);
+  expired_at_cpu_ns_ = was_slow_ ? ReadClock(CLOCK_THREAD_CPUTIME_ID) : 0;
   if (++samples_ == kEarlySamples && config_->later_period != 0) {
     Arm(config_->later_period, config_->later_period);
   }
@@ -86,6 +90,15 @@ TimerSample CpuTimer::Expired(const siginfo_t& info, const ucontext_t& context) 
       info.si_overrun >= 3 && now.user_tick_ns - last_.user_tick_ns > 4 * period_ns_;
   last_ = now;
   return {weight_ns, in_kernel && !is_late, is_late};
+}
+
+std::uint64_t CpuTimer::KeepPace(std::uint64_t wall_ns) {
+  // The wall clock may only have seen a lost time slice, so the CPU clock confirms it.
+  was_slow_ = wall_ns > period_ns_ / 4;
+  if (!was_slow_ || expired_at_cpu_ns_ == 0) return 0;
+  const std::uint64_t cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - expired_at_cpu_ns_;
+  if (cpu_ns > period_ns_ / 4) Arm(10 * cpu_ns, period_ns_);
+  return cpu_ns;
 }
 
 int PerfSource::Start(const recording::SourceConfig& config, std::uint32_t tid) {

@@ -81,7 +81,7 @@ STALLPROF_HOOK int thrd_create(thrd_t* thread, thrd_start_t routine, void* argum
                       });
 }
 
-STALLPROF_HOOK pid_t _Fork() noexcept {  // NOLINT(bugprone-reserved-identifier)
+STALLPROF_HOOK pid_t _Fork() noexcept {
   const pid_t child = Next().fork_without_handlers();
   if (child == 0) RestartInChild();
   return child;

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/packages.sh
 
 install_missing "${build_packages[@]}"
-configure
+configure -DCMAKE_BUILD_TYPE=Release
 cmake --build build --target stallprof particles
 
 rm -rf build/demo

@@ -31,7 +31,8 @@ class Names(Case):
     def test_separate_debug_file_by_build_id(self):
         program = self.inlined("-Wl,--build-id=0xabcdef0123456789")
         (self.directory / "debug/.build-id/ab").mkdir(parents=True)
-        self.execute("objcopy", "--only-keep-debug", program, "debug/.build-id/ab/cdef0123456789.debug")
+        self.execute("objcopy", "--only-keep-debug", program,
+                     "debug/.build-id/ab/cdef0123456789.debug")
         self.execute("strip", program)
         self.record(program)
         self.check_lines(env={"STALLPROF_DEBUG_PATH": str(self.directory / "debug")})

@@ -23,8 +23,8 @@ class PageFaults(Case):
             self.assertEqual((row["kind"], row["samples"], row["weight"]), ("heap", pages, pages))
         row = rows["global_300"]
         self.assertEqual((row["kind"], row["samples"], row["bytes"]), ("static", 300, 300 * 4096))
-        self.assertEqual([row["samples"] for name, row in rows.items()
-                          if re.fullmatch(r"wrapped_150_and_250 < main \(touch_pages.c:\d+\)", name)],
+        wrapped = re.compile(r"wrapped_150_and_250 < main \(touch_pages.c:\d+\)")
+        self.assertEqual([row["samples"] for name, row in rows.items() if wrapped.fullmatch(name)],
                          [250, 150])
         self.assertGreaterEqual(rows["<stack>"]["samples"], 89)
         self.assertRegex(rows["mmap_700 < main"]["site"], r"^mmap_700 \(touch_pages.c:\d+\) < main")
