@@ -217,8 +217,9 @@ void BucketTable::MakeNamesUnique(const std::vector<BucketKey>& keys) {
       return Place(entry->calls[std::min(level, entry->calls.size() - 1)]);
     };
     std::size_t level = 0;
+    const Entry* first = entries[0];
     while (level < kNamingCalls && std::ranges::all_of(entries, [&](const Entry* entry) {
-             return place(entry, level) == place(entries[0], level);
+             return place(entry, level) == place(first, level);
            })) {
       ++level;
     }

@@ -11,7 +11,7 @@ struct Field {
 
   std::string operator()(const std::string& text) const {
     const bool is_formula = text.find_first_of("=+-@\t\r") == 0;
-    const std::string safe = is_formula ? "'" + text : text;
+    std::string safe = is_formula ? "'" + text : text;
     if (safe.find_first_of(",\"\r\n") == std::string::npos) return safe;
     return '"' + absl::StrReplaceAll(safe, {{"\"", "\"\""}}) + '"';
   }

@@ -35,7 +35,7 @@ const Value* Find(const Table& table, const std::vector<Cell>& row, const std::s
 std::string FormatShare(const Table& table, const std::vector<Cell>& row, const Column& column,
                         double share) {
   const auto* source = Find<std::string>(table, row, "source");
-  const std::string text =
+  std::string text =
       (source != nullptr && *source == "estimated" ? "~" : "") + FormatPercent(share);
   const auto* error = Find<double>(table, row, column.key + "_error");
   if (error == nullptr || *error == 0 || column.key == "total") return text;

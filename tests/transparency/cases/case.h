@@ -1,6 +1,8 @@
 // Code common to the transparency cases. Include this before any other header.
 #pragma once
 
+// NOLINTBEGIN(modernize-use-nullptr): this header is C too.
+
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -73,7 +75,8 @@ FRAME static void churn_heap(int rounds) {
     const size_t size = (size_t)16 << (i % 13);
     volatile char *block = (volatile char *)malloc(size);
     CHECK(block != NULL);
-    block[0] = block[size - 1] = 1;
+    block[0] = 1;
+    block[size - 1] = 1;
     free((void *)block);
   }
 }
@@ -144,3 +147,4 @@ static inline void *executable_copy(const void *code, size_t size) {
   CHECK(mprotect(copy, size, PROT_READ | PROT_EXEC) == 0);
   return copy;
 }
+// NOLINTEND(modernize-use-nullptr)
