@@ -152,6 +152,10 @@ Placer::Placement Placer::Locate(PendingSample& pending) {
   const bool takes_second = access.kind == Kind::kEither
                                 ? BytesOf(second.bucket) > BytesOf(first.bucket)
                                 : first_is_guess;
+  // What was taken for a base may have been an offset.
+  if (access.kind == Kind::kNearby && takes_second && second.bucket == KeyOf(kUnplaced)) {
+    return {KeyOf(kLostAddress)};
+  }
   if (takes_second) access.address = access.other;
   if (access.kind == Kind::kEither) access.kind = Kind::kExact;
   return takes_second ? second : first;
