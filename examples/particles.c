@@ -2,7 +2,7 @@
 // After the particles have moved between cells for a while, the list visits memory at random.
 //
 //   particles          walks that list
-//   particles packed   first copies the particles into one array, in the order of the list
+//   particles packed   keeps the particles in one array, in the order of the list
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,10 +31,15 @@ static uint32_t next_random(void) {
   return (uint32_t)(state >> 32);
 }
 
+static struct particle random_particle(void) {
+  struct particle particle = {.species = (int)(next_random() % SPECIES)};
+  for (int axis = 0; axis < 3; axis++) particle.velocity[axis] = next_random() / 4294967296.0;
+  return particle;
+}
+
 static struct particle* new_particle(void) {
   struct particle* particle = xmalloc(sizeof *particle);
-  for (int axis = 0; axis < 3; axis++) particle->velocity[axis] = next_random() / 4294967296.0;
-  particle->species = (int)(next_random() % SPECIES);
+  *particle = random_particle();
   return particle;
 }
 
@@ -51,11 +56,11 @@ static struct particle* make_plasma(void) {
   return first;
 }
 
-static struct particle* pack(const struct particle* list) {
+static struct particle* make_packed_plasma(void) {
   struct particle* array = xmalloc(PARTICLES * sizeof *array);
-  for (struct particle* copy = array; list != NULL; list = list->next, copy++) {
-    *copy = *list;
-    copy->next = list->next != NULL ? copy + 1 : NULL;
+  for (int i = 0; i < PARTICLES; i++) {
+    array[i] = random_particle();
+    array[i].next = i + 1 < PARTICLES ? &array[i + 1] : NULL;
   }
   return array;
 }
@@ -70,8 +75,8 @@ static double kinetic_energy(const struct particle* list, const double* masses) 
 }
 
 int main(int argc, char** argv) {
-  struct particle* plasma = make_plasma();
-  if (argc > 1 && strcmp(argv[1], "packed") == 0) plasma = pack(plasma);
+  const int packed = argc > 1 && strcmp(argv[1], "packed") == 0;
+  const struct particle* plasma = packed ? make_packed_plasma() : make_plasma();
   double masses[SPECIES];
   double energy = 0;
   for (int step = 1; step <= STEPS; step++) {

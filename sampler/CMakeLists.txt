@@ -3,6 +3,10 @@ add_library(sampler SHARED
   mmap_hooks.cc modules.cc new_hooks.cc next.cc process.cc sandbox_hooks.cc signal_hooks.cc
   signals.cc sources.cc symbols.cc system.cc thread.cc thread_hooks.cc tracked_blocks.cc)
 stallprof_in_process(sampler)
+if(STALLPROF_ARCH STREQUAL x86_64)
+  # The handler takes whatever lies below an interrupted hook's stack pointer for gone.
+  target_compile_options(sampler PRIVATE -mno-red-zone)
+endif()
 set_source_files_properties(bytes.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
 set_target_properties(sampler PROPERTIES
   OUTPUT_NAME stallprof-sampler

@@ -119,8 +119,7 @@ void SampleOnOwnStack(void* argument) {
   if (state.holder != 0) {
     unwind::Registers interrupted;
     unwind::LoadSignalContext(context, interrupted);
-    // Less the red zone, in which a hook that is still at work may keep its RingAccess.
-    state.TakeBackRing(interrupted.values[unwind::kStackPointer] - unwind::kRedZoneBytes - 1);
+    state.TakeBackRing(interrupted.values[unwind::kStackPointer]);
   }
   RingAccess ring(state);
   if (!ring) {  // The time is the sampler's own, and the hook counts it.

@@ -123,9 +123,21 @@ stack_t ThreadState::signal_stack() {
           kSignalStackBytes};
 }
 
+void ThreadState::TakeBackRing(std::uintptr_t sp) {
+  const auto is_on_stack = [this](std::uintptr_t at) { return at > stack.low && at < stack.high; };
+  if (!is_on_stack(holder) || !is_on_stack(sp) ||
+      (holder >= sp && reinterpret_cast<const RingAccess*>(holder)->state_ == this)) {
+    return;
+  }
+  ring.DropUncommitted();
+  path.ForgetPrevious();
+  holder = 0;
+}
+
 RingAccess::RingAccess(ThreadState* state, bool borrowed) : state_(state), borrowed_(borrowed) {
   const auto here = reinterpret_cast<std::uintptr_t>(this);
   if (state != nullptr && state->holder != 0) state->TakeBackRing(here);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   if (state != nullptr && state->holder == 0) {
     state->holder = here;
   } else {

@@ -50,14 +50,9 @@ struct alignas(64) ThreadState {
   // Measured by the wall clock, so a span long enough to be a lost time slice is left out.
   void AddOwnTime(std::uint64_t span_ns) { sampler_ns += span_ns < 1'000'000 ? span_ns : 0; }
 
-  // Frees the ring if a stack pointer at `sp` shows that its holder's frame is gone: a signal
-  // handler of the program can jump out of a hook.
-  void TakeBackRing(std::uintptr_t sp) {
-    if (holder < stack.low || holder > sp || sp >= stack.high || holder == 0) return;
-    ring.DropUncommitted();
-    path.ForgetPrevious();
-    holder = 0;
-  }
+  // Frees the ring if its holder is gone, which it is if it lies below a stack pointer at `sp` or
+  // has been overwritten: a signal handler of the program can jump out of a hook.
+  void TakeBackRing(std::uintptr_t sp);
 
   void* handler_stack_top() { return this; }
   stack_t signal_stack();
@@ -117,6 +112,8 @@ class RingAccess {
   void CountLostHeapRecord() { ++state_->ring.control().lost_heap_records; }
 
  private:
+  friend ThreadState;
+
   RingAccess(ThreadState* state, bool borrowed);
 
   void Commit() {

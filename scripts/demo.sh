@@ -15,5 +15,5 @@ show() {
   "$@" 2>&1
 }
 show build/bin/stallprof run -o build/demo/list build/examples/particles
-printf '\nThe same program, with the particles copied into one array first:\n'
+printf '\nThe same program, with the particles in one array:\n'
 show build/bin/stallprof run -o build/demo/packed build/examples/particles packed
