@@ -22,6 +22,9 @@ class LoadedElf {
       if (header.p_type != PT_LOAD) continue;
       if (end_ == 0) first_segment_ = Bytes(header);
       end_ = std::max(end_, bias + header.p_vaddr + header.p_memsz);
+      if ((header.p_flags & PF_X) == 0) continue;
+      if (code_end_ == 0) code_start_ = bias + header.p_vaddr;
+      code_end_ = end_;
     }
   }
 
@@ -39,6 +42,10 @@ class LoadedElf {
   std::uint64_t bias() const { return bias_; }
   std::uint64_t start() const { return reinterpret_cast<std::uint64_t>(first_segment_.begin); }
   std::uint64_t end() const { return end_; }
+  // The kernel leaves the gaps between a program's or the loader's segments free, and other
+  // libraries get loaded there, so only this range says whose code an address is.
+  std::uint64_t code_start() const { return code_start_; }
+  std::uint64_t code_end() const { return code_end_; }
   unwind::ByteRange first_segment() const { return first_segment_; }
 
   unwind::UnwindTables Tables() const {
@@ -93,6 +100,8 @@ class LoadedElf {
   std::span<const Elf64_Phdr> headers_;
   unwind::ByteRange first_segment_;
   std::uint64_t end_ = 0;
+  std::uint64_t code_start_ = 0;
+  std::uint64_t code_end_ = 0;
 };
 
 }  // namespace stallprof::sampler

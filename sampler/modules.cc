@@ -80,6 +80,8 @@ Module* Add(const LoadedElf& elf, std::string_view name, ModuleRecord::Role role
   const auto id = static_cast<std::uint32_t>(index + 1);
   module.code = {id, role == ModuleRecord::kLoader, elf.bias(), elf.Tables()};
   module.record = {Now(), id, role, 0, elf.bias(), elf.start(), elf.end()};
+  module.code_start = elf.code_start();
+  module.code_end = elf.code_end();
   module.path = StorePath(name, elf, role);
   module.name_hash = Hash(name);
   const unwind::ByteRange build_id = elf.BuildId();
@@ -172,7 +174,7 @@ const Module* CheckTransient(std::uint64_t pc) {
   const Loaded loaded = AskLoader(pc);
   if (loaded.map == nullptr) return nullptr;
   const LoadedElf elf = LoadedElf::At(loaded.map->l_addr, loaded.header_address);
-  if (pc < elf.start() || pc >= elf.end()) return nullptr;
+  if (pc < elf.code_start() || pc >= elf.code_end()) return nullptr;
   const unwind::ByteRange build_id = elf.BuildId();
   const Module* known = FindTransient(pc, [&](const Module& module) {
     if (module.record.bias != elf.bias() || module.record.end != elf.end() ||
@@ -211,7 +213,7 @@ LoadedElf PermanentElf(const link_map& map, ModuleRecord::Role role) {
 std::size_t PermanentAfter(std::uint64_t pc) {
   return std::upper_bound(
              permanent.begin(), permanent.begin() + permanent_count, pc,
-             [](std::uint64_t at, const Module* module) { return at < module->record.start; }) -
+             [](std::uint64_t at, const Module* module) { return at < module->code_start; }) -
          permanent.begin();
 }
 
@@ -222,7 +224,7 @@ void FindPermanentModules() {
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     const ModuleRecord::Role role = RoleOf(*map);
     if (const Module* module = Add(PermanentElf(*map, role), map->l_name, role)) {
-      const auto place = permanent.begin() + PermanentAfter(module->record.start);
+      const auto place = permanent.begin() + PermanentAfter(module->code_start);
       std::copy_backward(place, permanent.begin() + permanent_count,
                          permanent.begin() + permanent_count + 1);
       *place = module;

@@ -19,13 +19,15 @@ class RingAccess;
 struct Module {
   unwind::CodeModule code;
   recording::ModuleRecord record;
+  std::uint64_t code_start;
+  std::uint64_t code_end;
   std::string_view path;
   std::uint64_t build_id_address;  // 0 if it has none.
   std::uint64_t name_hash;
   std::atomic<bool> ready;
   std::atomic<std::uint32_t> announced_in;  // The serial of the image that last recorded it.
 
-  bool Holds(std::uint64_t pc) const { return pc - record.start < record.end - record.start; }
+  bool Holds(std::uint64_t pc) const { return pc - code_start < code_end - code_start; }
 };
 
 // Called once, at start-up.

@@ -73,7 +73,7 @@ class Guest(Case):
                        f"stallprof run -q -o run-{name} ./{name} >$OUT/{name}; "
                        f"echo $? >>$OUT/{name}; "
                        f"stallprof export run-{name} --to folded >$OUT/{name}.folded; ")
-        out = self.boot(script, shift=4)
+        out = self.boot(script, shift=3)
         for name in CASES:
             with self.subTest(name):
                 self.assertEqual((out / name).read_text(), (out / f"{name}.bare").read_text())
