@@ -40,6 +40,14 @@ class PageFaults(Case):
             self.assertAlmostEqual(sum(row["weight"] for row in rows), 5000, delta=150 + delta)
             self.assertLess(sum(row["samples"] for row in rows), 2500)
 
+    def test_interval_of_equal_weights_is_the_binomial_one(self):
+        self.need_perf_events()
+        self.record("-e", "page-faults@7", self.build("touch_pages.c"))
+        report = self.report("data")
+        share, samples = report["rows"][0]["share"], report["run"]["samples"]
+        self.assertAlmostEqual(report["rows"][0]["share_error"],
+                               1.96 * (share * (1 - share) / samples) ** 0.5, delta=0.0005)
+
     def test_no_heap_leaves_only_static_data(self):
         rows = self.faults(self.build("touch_pages.c"), "--no-heap")
         self.assertEqual(rows["global_300"]["samples"], 300)
