@@ -33,7 +33,14 @@ void Park(const siginfo_t& info, ucontext_t& context) {
       ring.Write(recording::LossRecord{recording::LossRecord::kSignalTaken, 0, 1});
     }
   }
-  KernelMask(context.uc_sigmask) |= SignalBit(kSampleSignal);
+  // A sample that came meanwhile would make the kernel drop the signal below as a duplicate.
+  const std::uint64_t shared = SignalBit(kSampleSignal);
+  const timespec no_wait{};
+  siginfo_t waiting{};
+  while (Syscall(SYS_rt_sigtimedwait, &shared, &waiting, &no_wait, sizeof shared) > 0 &&
+         IsSampleSignal(waiting)) {
+  }
+  KernelMask(context.uc_sigmask) |= shared;
   // The kernel lets a thread forge the sender only when it addresses itself by its own id.
   const long tid = Syscall(SYS_gettid);
   if (info.si_code == SI_TKILL) {
