@@ -9,43 +9,13 @@ import argparse
 import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from corun import Copy, Estimate, cpu_seconds_together
+
 DEFAULT_STALLPROF = Path(__file__).resolve().parent.parent / "build/bin/stallprof"
-
-
-def cpu_seconds_together(commands: list[list[str]], show_output: bool) -> list[float]:
-    """Run the commands at once on one core. Only the first one's output can be shown."""
-    core = max(os.sched_getaffinity(0))
-    gate, release = os.pipe()
-    children = [
-        subprocess.Popen(
-            ["taskset", "-c", str(core), "sh", "-c", 'read -r _; exec "$@"', "sh", *command],
-            stdin=gate,
-            stdout=None if show_output and index == 0 else subprocess.DEVNULL,
-        )
-        for index, command in enumerate(commands)
-    ]
-    os.close(gate)
-    os.close(release)
-    seconds = []
-    for child in children:
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode != 0:
-            sys.exit(f"overhead.py: a copy ended with status {child.returncode}")
-        seconds.append(usage.ru_utime + usage.ru_stime)
-    return seconds
-
-
-def describe(percents: list[float]) -> str:
-    return (
-        f"median {statistics.median(percents):+.2f}% "
-        f"(from {min(percents):+.2f} to {max(percents):+.2f})"
-    )
 
 
 def main() -> None:
@@ -62,13 +32,15 @@ def main() -> None:
     for turn in range(args.rounds):
         with tempfile.TemporaryDirectory() as directory:
             prefix = [args.stallprof, "run", "-q", "-o", directory, *args.run_args, "--"]
-            commands = [args.command, args.command]
-            commands.insert(turn % 3, prefix + args.command)  # No place in the queue is favoured.
-            seconds = cpu_seconds_together(commands, show_output=turn == 0)
+            copies = [Copy(args.command, Path.cwd())] * 2
+            # No place in the queue is favoured.
+            copies.insert(turn % 3, Copy(prefix + args.command, Path.cwd(), shows_output=turn == 0))
+            seconds = cpu_seconds_together(copies, max(os.sched_getaffinity(0)))
         profiled = seconds.pop(turn % 3)
         overheads.append(100 * (profiled / statistics.mean(seconds) - 1))
         controls.append(100 * (seconds[0] / seconds[1] - 1))
-    print(f"overhead {describe(overheads)}; control {describe(controls)}", file=sys.stderr)
+    print(f"overhead {Estimate.of(overheads):.2f}%; control {Estimate.of(controls):.2f}%",
+          file=sys.stderr)
 
 
 if __name__ == "__main__":

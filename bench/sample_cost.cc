@@ -1,10 +1,10 @@
 // What one timer sample costs, 30 frames deep, beside an empty handler on the same timer.
 //
-//   stallprof run -q -e time@4ms sample_cost [SECONDS]
+//   stallprof run -q -e time@f100 sample_cost [SECONDS]
 //
-// A loop reads the clock and adds up the gaps in which it did not run. The timer is off, served by
-// an empty handler and served by the sampler in turn, so the caches are as cold as in a real run.
-// Prints JSON: nanoseconds for each sample, one figure for each round.
+// A loop reads the clock, and notes the gap that each of the kernel's ticks makes in it. From tick
+// to tick the timer is off, served by an empty handler, or served by the sampler, so the caches are
+// as cold as in a real run. Prints the median gaps as JSON.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -19,53 +19,48 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Nanoseconds = std::chrono::duration<double, std::nano>;
 
-constexpr int kSamplesPerTurn = 8;
-
-// The share of `span` that interrupts took. A longer gap is another task's time, and is left out.
-double InterruptedShare(Nanoseconds span) {
-  constexpr Nanoseconds kShortestGap{400};
-  constexpr Nanoseconds kLongestGap{300'000};
-  Nanoseconds passed{};
-  Nanoseconds interrupted{};
-  for (Clock::time_point last = Clock::now(); passed < span;) {
-    const Clock::time_point now = Clock::now();
-    const Nanoseconds gap = now - last;
-    last = now;
-    if (gap > kLongestGap) continue;
-    passed += gap;
-    if (gap > kShortestGap) interrupted += gap;
-  }
-  return interrupted / passed;
+Nanoseconds Tick() {
+  timespec tick{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+  return std::chrono::nanoseconds(tick.tv_nsec);
 }
 
-void PrintList(const char* name, const std::vector<double>& values, const char* after) {
-  std::printf("\"%s\": [", name);
-  for (const double& value : values) std::printf(&value == &values[0] ? "%.0f" : ", %.0f", value);
-  std::printf("]%s", after);
+// Waits for the next tick, and then half a tick more.
+Nanoseconds LongestGap(Nanoseconds tick) {
+  Nanoseconds longest{};
+  Clock::time_point last = Clock::now();
+  const auto end = last -
+                   last.time_since_epoch() % std::chrono::duration_cast<Clock::duration>(tick) +
+                   1.5 * tick;
+  while (last < end) {
+    const Clock::time_point now = Clock::now();
+    longest = std::max<Nanoseconds>(longest, now - last);
+    last = now;
+  }
+  return longest;
+}
+
+double Median(std::vector<Nanoseconds>& gaps) {
+  std::ranges::sort(gaps);
+  return gaps[gaps.size() / 2].count();
 }
 
 void Measure(double seconds) {
   enum Turn { kOff, kEmpty, kSampler };
   const SampleSignal signal;
-  const Nanoseconds span{kSamplesPerTurn * signal.period_ns()};
+  const Nanoseconds tick = Tick();
   std::array<Turn, 3> order = {kOff, kEmpty, kSampler};
-  std::vector<double> empty_ns;
-  std::vector<double> sampler_ns;
-  while (3 * span.count() * static_cast<double>(empty_ns.size()) < 1e9 * seconds) {
-    std::array<double, 3> share{};
+  std::array<std::vector<Nanoseconds>, 3> gaps;
+  do {
     for (const Turn turn : order) {
       signal.Install(turn == kSampler ? signal.own_handler() : SampleSignal::EmptyHandler);
-      signal.RunTimer(turn != kOff);
-      InterruptedShare(span / kSamplesPerTurn);  // The first period has no sample yet.
-      share[turn] = InterruptedShare(span);
+      signal.FireAtNextTick(turn != kOff);
+      gaps[turn].push_back(LongestGap(tick));
     }
     std::ranges::next_permutation(order);
-    empty_ns.push_back((share[kEmpty] - share[kOff]) * signal.period_ns());
-    sampler_ns.push_back((share[kSampler] - share[kOff]) * signal.period_ns());
-  }
-  std::printf("{");
-  PrintList("empty_ns", empty_ns, ", ");
-  PrintList("sampler_ns", sampler_ns, "}\n");
+  } while (3 * tick.count() * static_cast<double>(gaps[kOff].size()) < 1e9 * seconds);
+  std::printf("{\"tick_ns\": %.0f, \"empty_ns\": %.0f, \"sampler_ns\": %.0f}\n", Median(gaps[kOff]),
+              Median(gaps[kEmpty]), Median(gaps[kSampler]));
 }
 
 }  // namespace

@@ -29,8 +29,6 @@ class SampleSignal {
     }
     syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &mask, nullptr, sizeof mask);
     syscall(SYS_rt_sigaction, SIGURG, nullptr, &action_, sizeof mask);
-    syscall(SYS_timer_gettime, info_.si_timerid, &times_);
-    times_.it_value = times_.it_interval;
   }
 
   using Handler = void (*)(int, siginfo_t*, void*);
@@ -44,14 +42,10 @@ class SampleSignal {
     syscall(SYS_rt_sigaction, SIGURG, &action, nullptr, sizeof action.mask);
   }
 
-  void RunTimer(bool on) const {
-    const itimerspec times = on ? times_ : itimerspec{};
+  // Once, or else never.
+  void FireAtNextTick(bool fires) const {
+    const itimerspec times{{}, {0, fires ? 1 : 0}};
     syscall(SYS_timer_settime, info_.si_timerid, 0, &times, nullptr);
-  }
-
-  double period_ns() const {
-    return 1e9 * static_cast<double>(times_.it_interval.tv_sec) +
-           static_cast<double>(times_.it_interval.tv_nsec);
   }
 
   // A copy of the signal that was caught.
@@ -69,7 +63,6 @@ class SampleSignal {
   pid_t tid_ = gettid();
   siginfo_t info_{};
   KernelAction action_{};
-  itimerspec times_{};
 };
 
 // Runs `work` below this many calls, each to a function of its own.

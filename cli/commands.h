@@ -19,6 +19,7 @@ constexpr int kNotFound = 127;
 
 struct RunOptions {
   collect::LaunchRequest request;
+  std::optional<std::string> budget;
   bool quiet = false;
 };
 

@@ -71,6 +71,9 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
               "(default: basic)");
   run.add_flag_callback(
       "--no-heap", [&options] { options.request.track_heap = false; }, "Do not track heap blocks");
+  run.add_option("--overhead", options.budget,
+                 "The most CPU time to add; rates that are not given adapt to it (default: 1)")
+      ->type_name("PERCENT");
   run.add_flag("-q,--quiet", options.quiet, "Print no summary");
   return run;
 }

@@ -36,9 +36,18 @@ void Summarise(const collect::LaunchResult& result) {
 }  // namespace
 
 int Run(const RunOptions& options) {
+  collect::LaunchRequest request = options.request;
+  if (options.budget) {
+    const absl::StatusOr<double> budget = collect::ParseBudget(*options.budget);
+    if (!budget.ok()) {
+      PrintError(budget.status());
+      return kRunFailure;
+    }
+    request.budget = *budget;
+  }
   bool warned = false;
   const absl::StatusOr<collect::LaunchResult> result =
-      collect::Launch(options.request, [&warned](const std::string& message) {
+      collect::Launch(request, [&warned](const std::string& message) {
         PrintError(message);
         warned = true;
       });

@@ -1,5 +1,5 @@
 add_library(collect STATIC
-  drainer.cc job.cc launcher.cc program.cc run_directory.cc sampler_plan.cc shared_segment.cc
+  budget.cc drainer.cc job.cc launcher.cc program.cc run_directory.cc sampler_plan.cc shared_segment.cc
   signal_relay.cc)
 target_link_libraries(collect
   PUBLIC events recording

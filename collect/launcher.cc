@@ -16,6 +16,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 
 #include "binary/code/landing.h"
@@ -63,6 +64,7 @@ recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
       .l2_bytes = events::L2CacheBytes(),
       .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
       .heap_tracked = request.track_heap,
+      .budget = request.budget,
   };
 }
 
@@ -138,11 +140,18 @@ std::uint64_t CpuNs(const rusage& usage) {
          (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
 }
 
+// With the children that have been reaped.
+std::uint64_t OwnCpuNs() {
+  rusage own{};
+  rusage children{};
+  getrusage(RUSAGE_SELF, &own);
+  getrusage(RUSAGE_CHILDREN, &children);
+  return CpuNs(own) + CpuNs(children);
+}
+
 // Returns the program's wait status.
 int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
                     recording::Outcome& outcome) {
-  rusage before{};
-  getrusage(RUSAGE_SELF, &before);
   const SignalRelay relay(pid, segment.header());
   // The program is reaped last, so that no signal is relayed to a pid that is free again.
   siginfo_t ended{};
@@ -160,8 +169,6 @@ int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
   outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
   outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   outcome.program_cpu_ns = CpuNs(usage);
-  getrusage(RUSAGE_SELF, &usage);
-  outcome.launcher_cpu_ns = CpuNs(usage) - CpuNs(before);
   return status;
 }
 
@@ -213,11 +220,17 @@ void Detach(const SharedSegment& segment, Drainer& drainer, recording::FileWrite
 
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn) {
+  // Past what loading this program takes, the time so far is that of whatever called exec.
+  constexpr std::uint64_t kLongestLoadNs = 6'000'000;
+  const std::uint64_t others_cpu_ns = std::max(OwnCpuNs(), kLongestLoadNs) - kLongestLoadNs;
   const Job job = FindJob(ProcessEnvironment);
   recording::Launch launch = DescribeLaunch(request, job);
-  recording::SamplerConfig config{.high_vectors_offset = HighVectorsOffset(),
-                                  .track_heap = request.track_heap,
-                                  .launcher_pid = getpid()};
+  recording::SamplerConfig config{
+      .high_vectors_offset = HighVectorsOffset(),
+      .track_heap = request.track_heap,
+      .launcher_pid = getpid(),
+      .budget_ppm = static_cast<std::uint32_t>(std::lround(1e6 * request.budget)),
+      .signal_ns = EstimateSignalNs()};
   const absl::Status planned = PlanEvents(request.measures, config, launch);
   if (!planned.ok()) return OwnFailure(planned);
   const absl::StatusOr<Program> program = FindProgram(request.command[0]);
@@ -252,6 +265,8 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   Drainer drainer(segment, directory->launch_path);
   recording::Outcome outcome;
   const int status = RecordUntilExit(*pid, segment, drainer, outcome);
+  const std::uint64_t foreign_ns = others_cpu_ns + outcome.program_cpu_ns;
+  outcome.launcher_cpu_ns = std::max(OwnCpuNs(), foreign_ns) - foreign_ns;
   outcome.processes_remain = drainer.ProcessesRemain();
   if (!outcome.processes_remain) drainer.EndAll();
   if (const absl::Status wrote = WriteOutcome(directory->launch_file, drainer, outcome);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "collect/budget.h"
 #include "collect/job.h"
 #include "events/plan.h"
 
@@ -18,6 +19,7 @@ struct LaunchRequest {
   events::Request measures;
   std::filesystem::path directory;  // Empty for the default.
   bool track_heap = true;
+  double budget = kDefaultBudget;  // The share of CPU time that profiling may add.
 };
 
 struct LaunchResult {

@@ -36,6 +36,7 @@ void AddSource(const Source& source, SourceConfig config, Lists& lists) {
   const auto narrow = [](std::size_t value) { return static_cast<std::uint8_t>(value); };
   config.kind = KindOf(source.format);
   config.is_polled = source.is_polled;
+  if (source.is_polled) config.share_ppm = 0;  // It sends no signals, and so costs little.
   config.is_scaled = source.is_scaled && config.event != recording::kNoEvent;
   config.period = source.sampled().freq != 0 ? 0 : source.sampled().sample_period;
   config.first = narrow(lists.perf_events.size());
@@ -64,6 +65,28 @@ void AddPapiEvent(const events::Event& event, std::size_t index, recording::Samp
   config.papi_counter_overflows |= event.source == "hardware" && event.period != 0;
 }
 
+// Half of the budget is for samples, in equal parts for each event that can adapt. The other half
+// is for the heap, the launcher, and the harm to the program's caches.
+std::uint32_t ShareOfEachEvent(const events::Plan& plan, std::uint32_t budget_ppm) {
+  const bool has_timer = std::ranges::any_of(
+      plan.events, [](const events::Event& event) { return event.later_period != 0; });
+  const auto others = std::ranges::count_if(plan.events, [](const events::Event& event) {
+    return !event.rate_is_fixed && std::ranges::any_of(event.sources, [](const Source& source) {
+      return !source.is_polled && !source.papi;
+    });
+  });
+  const std::size_t parts = (has_timer ? 1 : 0) + others + plan.other_sources.size();
+  return static_cast<std::uint32_t>(
+      std::max<std::size_t>(budget_ppm / 2 / std::max<std::size_t>(parts, 1), 1));
+}
+
+// A budget above 1% keeps the timer nearer to its first rate.
+std::uint64_t LaterPeriod(const events::Event& event, std::uint32_t budget_ppm) {
+  constexpr std::uint32_t kOnePercent = 10'000;
+  return std::max(event.period,
+                  event.later_period * kOnePercent / std::max(budget_ppm, kOnePercent));
+}
+
 }  // namespace
 
 absl::Status Configure(const events::Plan& plan, const events::Machine& machine,
@@ -74,13 +97,16 @@ absl::Status Configure(const events::Plan& plan, const events::Machine& machine,
     lists.first_readings.push_back(lists.first_readings.back() + 2 + group.names.size());
   }
   bool is_fast = false;
+  const std::uint32_t share_ppm = ShareOfEachEvent(plan, config.budget_ppm);
   for (std::size_t i = 0; i < plan.events.size(); ++i) {
     const events::Event& event = plan.events[i];
+    const bool adapts = event.sources.empty() ? event.later_period != 0 : !event.rate_is_fixed;
     const SourceConfig timer{.kind = SourceConfig::kCpuTimer,
                              .record_registers = event.counts_time,
                              .event = static_cast<std::uint16_t>(i),
                              .period = event.period,
-                             .later_period = event.later_period};
+                             .later_period = LaterPeriod(event, config.budget_ppm),
+                             .share_ppm = adapts ? share_ppm : 0};
     if (event.sources.empty()) lists.sources.push_back(timer);
     for (const Source& source : event.sources) {
       source.papi ? AddPapiEvent(event, i, config) : AddSource(source, timer, lists);
@@ -93,9 +119,10 @@ absl::Status Configure(const events::Plan& plan, const events::Machine& machine,
         });
     is_fast |= event.counts_time ? event.period < machine.tick_ns / 2 : !is_slow_frequency;
   }
-  const SourceConfig unnamed{
+  SourceConfig unnamed{
       .kind = SourceConfig::kCpuTimer, .event = recording::kNoEvent, .period = machine.tick_ns};
   if (plan.needs_timer) lists.sources.push_back(unnamed);
+  unnamed.share_ppm = share_ppm;
   for (const Source& source : plan.other_sources) AddSource(source, unnamed, lists);
   if (lists.sources.size() > config.sources.size() ||
       lists.perf_events.size() > config.perf_events.size() ||

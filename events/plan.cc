@@ -94,6 +94,10 @@ class Planner {
           fmt::format("{} is given twice.\nKeep one -e for it.", event->name));
     }
     if (!event->note.empty()) plan_.notes.push_back(event->note);
+    const std::string lower = absl::AsciiStrToLower(text);
+    event->rate_is_fixed =
+        std::ranges::any_of(std::array{"@", ":period=", ":freq="},
+                            [&lower](const char* mark) { return absl::StrContains(lower, mark); });
     plan_.events.push_back(*std::move(event));
     return absl::OkStatus();
   }

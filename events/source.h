@@ -55,6 +55,7 @@ struct Event {
   std::uint64_t data_source = 0;   // A perf_mem_data_src that is true of every sample, if any is.
   std::string note;                // If it is sampled otherwise than was asked.
   std::string remark;              // What a reader of its figures must know.
+  bool rate_is_fixed = false;      // By the user, so the overhead budget leaves it alone.
 };
 
 // Primes, so that samples do not keep step with a loop.

@@ -36,7 +36,7 @@ class Decoder {
       case RecordType::kThreadStorage:
         return Storage(body);
       case RecordType::kThreadClock:
-        return Plain(body, &RecordVisitor::OnThreadClock);
+        return ThreadClock(body);
       case RecordType::kPaused:
         return Plain(body, &RecordVisitor::OnPaused);
       case RecordType::kRelease:
@@ -96,6 +96,14 @@ class Decoder {
     frames.resize(depth);
     for (std::size_t i = depth; i > delta.kept; --i) Take(added, frames[i - 1]);
     path = {frames, delta.complete != 0};
+    return true;
+  }
+
+  bool ThreadClock(std::string_view body) {
+    ThreadClockRecord record{};
+    if (body.size() < offsetof(ThreadClockRecord, estimated_ns)) return false;
+    std::memcpy(&record, body.data(), std::min(body.size(), sizeof record));
+    visitor_.OnThreadClock(record);
     return true;
   }
 

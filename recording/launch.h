@@ -61,6 +61,7 @@ struct Launch {
   std::uint64_t l2_bytes = 0;       // 0 if unknown.
   std::uint64_t page_bytes = 0;
   bool heap_tracked = true;
+  double budget = 0;      // Of overhead, as a share of CPU time; 0 if there was none.
   bool imported = false;  // From a perf.data file, which has no clocks of threads and no heap.
   std::string cpu;        // These three are an events::Cpu.
   int sve_bits = 0;

@@ -116,6 +116,8 @@ struct ThreadClockRecord {
   CpuClocks clocks;
   std::uint64_t sampler_ns;   // Spent in the handler and in tracking blocks, so far.
   std::array<char, 16> name;  // Empty if another thread wrote the record.
+  // Of delivering signals and passing through hooks, so far. Older records end before it.
+  std::uint64_t estimated_ns;
 };
 
 // How long a thread has been paused, so far. Follows its ThreadClockRecord, if it ever was.

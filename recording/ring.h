@@ -68,7 +68,7 @@ class RingWriter {
   // `bytes` is a multiple of 8.
   void Append(const void* words, std::size_t bytes) {
     for (std::size_t at = 0; at < bytes; at += 8, head_ += 8) {
-      std::memcpy(data_ + (head_ & (bytes_ - 1)), static_cast<const std::byte*>(words) + at, 8);
+      std::memcpy(next(), static_cast<const std::byte*>(words) + at, 8);
     }
   }
 
@@ -82,6 +82,7 @@ class RingWriter {
 
   RingControl& control() const { return *control_; }
   std::byte* data() const { return data_; }
+  std::byte* next() const { return data_ + (head_ & (bytes_ - 1)); }
 
  private:
   RingControl* control_ = nullptr;

@@ -40,7 +40,8 @@ struct SourceConfig {
   bool is_scaled;  // Weights make up for the time that other events had the counters.
   std::uint16_t event;
   std::uint64_t period;        // 0 where the kernel adjusts it to hold a frequency.
-  std::uint64_t later_period;  // If not 0, a timer changes to this after its first samples.
+  std::uint64_t later_period;  // The shortest after a thread's first samples, if it has a share.
+  std::uint32_t share_ppm;  // Of the CPU time, that its samples may take; 0 if its rate is fixed.
 
   std::uint8_t first;    // Its leader's index in SamplerConfig::perf_events; the members follow.
   std::uint8_t size;     // With the leader.
@@ -77,12 +78,17 @@ struct SamplerConfig {
   std::uint32_t readings;
   std::uint32_t high_vectors_offset;  // Of zmm16 in x86's saved state; 0 if there is none.
   bool track_heap;
-  std::array<SourceConfig, kMaxSources> sources;
-  std::array<perf_event_attr, kMaxPerfEvents> perf_events;
   std::int32_t launcher_pid;
   std::uint32_t papi_event_count;
   bool papi_counter_overflows;  // A hardware one.
+  std::uint32_t budget_ppm;     // The share of the CPU time that profiling may add.
+  std::uint32_t signal_ns;      // An estimate of the kernel's work for one timer signal.
+  std::array<SourceConfig, kMaxSources> sources;
+  std::array<perf_event_attr, kMaxPerfEvents> perf_events;
   std::array<PapiEventConfig, kMaxPapiEvents> papi_events;
+
+  // What a thread's first samples may cost beyond their share: 1 ms for each percent of budget.
+  std::uint64_t CreditNs() const { return std::uint64_t{budget_ppm} * 100; }
 };
 
 // The launcher and every process under it may pause and resume collection.

@@ -18,24 +18,16 @@ namespace {
 
 constinit std::atomic<bool> launcher_is_stuck = false;
 
-std::string_view NameOf(const char* text, std::size_t length) {
-  const std::size_t longest =
-      text == nullptr ? 0 : std::min<std::size_t>(length, STALLPROF_LONGEST_NAME);
-  std::size_t size = 0;
-  while (size < longest && text[size] != '\0') ++size;
-  return {text, size};
-}
-
 Regions* OwnRegions() {
   return IsSampling() && current_thread != nullptr ? Regions::Of(*current_thread) : nullptr;
 }
 
 void BeginRegion(const char* name, std::size_t length) {
-  if (Regions* regions = OwnRegions()) regions->Begin(NameOf(name, length));
+  if (Regions* regions = OwnRegions()) regions->Begin(name, length);
 }
 
 void EndRegion(const char* name, std::size_t length) {
-  if (Regions* regions = OwnRegions()) regions->End(NameOf(name, length));
+  if (Regions* regions = OwnRegions()) regions->End(name, length);
 }
 
 // A program can make these faster than the launcher takes them, so a full ring is waited for. If

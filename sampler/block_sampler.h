@@ -1,10 +1,10 @@
 // Decides which heap blocks to track, so that tracking takes a fixed share of a thread's time.
 //
-// Two budgets, for small and for large blocks, gain 1/2000 of the thread's CPU time each and
-// are spent on walks. While one is full every block is tracked; as it empties, the mean distance
-// between tracked bytes doubles step by step. Small blocks first pass a countdown of bytes, which
-// is all that the usual malloc sees. The chance of each decision is recorded, so sums stay
-// unbiased.
+// Two budgets, for small and for large blocks, each gain a twentieth of the overhead budget (at 1%,
+// 1/2000 of the thread's CPU time) and are spent on walks. While one is full every block is
+// tracked; as it empties, the mean distance between tracked bytes doubles step by step. Small
+// blocks first pass a countdown of bytes, which is all that the usual malloc sees. The chance of
+// each decision is recorded, so sums stay unbiased.
 //
 // A leak is often a small part of all that is allocated. So a third of the small blocks' budget is
 // kept for sites that have asked for little, and the countdown ends more often than the rest
@@ -27,8 +27,9 @@ class BlockSampler {
  public:
   static constexpr int kSiteBits = 9;
 
-  void Reset(std::uint64_t seed) {
+  void Reset(std::uint64_t seed, std::uint32_t budget_ppm) {
     random_ = seed | 1;
+    budget_ppm_ = std::max(budget_ppm, 1U);
     small_debt_ns_ = rare_debt_ns_ = large_debt_ns_ = 0;
     since_growth_ = 0;
     asked_by_site_.fill(0);
@@ -98,12 +99,12 @@ class BlockSampler {
   void Spend(std::size_t bytes, std::uint64_t cost_ns) {
     const bool is_small = bytes < kLargeBlockBytes;
     std::uint64_t& debt_ns = is_small ? small_debt_ns_ : large_debt_ns_;
-    debt_ns = std::min(debt_ns + std::min(cost_ns, kMaxCostNs),
-                       is_small ? kSmallCreditNs : kLargeCreditNs);
+    if (!is_small) cost_ns = std::max(cost_ns, kLeastLargeCostNs);
+    debt_ns = std::min(debt_ns + AtBudget(cost_ns), is_small ? kSmallCreditNs : kLargeCreditNs);
   }
 
   // For a block that ThinningOfSite favoured.
-  void SpendOnRareSite(std::uint64_t cost_ns) { rare_debt_ns_ += std::min(cost_ns, kMaxCostNs); }
+  void SpendOnRareSite(std::uint64_t cost_ns) { rare_debt_ns_ += AtBudget(cost_ns); }
 
   void Earn(std::uint64_t cpu_ns) {
     small_debt_ns_ -= std::min(small_debt_ns_, cpu_ns / 3000);
@@ -121,11 +122,19 @@ class BlockSampler {
   // More than this is a page fault or a lost time slice, which says nothing of the next walk.
   static constexpr std::uint64_t kMaxCostNs = 30'000;
 
+  // With its free, and its way to the disk. A buffer that is made over and over has a warm walk.
+  static constexpr std::uint64_t kLeastLargeCostNs = 6'000;
+
   struct Row {
     std::uint32_t length;
     std::uint32_t left;
     std::uint32_t chosen;
   };
+
+  // The constants here are for a budget of 1%, so under another a walk counts for more or less.
+  std::uint64_t AtBudget(std::uint64_t cost_ns) const {
+    return std::min(cost_ns, kMaxCostNs) * 10'000 / budget_ppm_;
+  }
 
   std::uint32_t Below(std::uint32_t limit) { return ((Random() >> 32) * limit) >> 32; }
 
@@ -153,6 +162,7 @@ class BlockSampler {
   }
 
   std::uint64_t random_;
+  std::uint32_t budget_ppm_;
   std::uint64_t small_debt_ns_;
   std::uint64_t rare_debt_ns_;
   std::uint64_t large_debt_ns_;

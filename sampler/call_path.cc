@@ -15,7 +15,7 @@ using recording::kMaxFrames;
 constexpr std::size_t kOuterFrames = 1024;
 constexpr std::size_t kInnerFrames = kMaxFrames - kOuterFrames;
 
-constinit unwind::RuleCache rule_cache;
+alignas(4096) constinit unwind::RuleCache rule_cache;
 
 // Reads the thread's own stack directly. Anything else (a coroutine's stack, an alternate signal
 // stack, a wild pointer) is tried through the kernel first, once for each page.
@@ -69,16 +69,26 @@ void PathRecorder::AddExtent(std::uint64_t sp, std::uint64_t fp, std::uint64_t e
   large_frames_[large_count_++] = {paths_[current_][count_ - 1], sp, fp, end};
 }
 
-void PathRecorder::Walk(StackBounds stack) {
+STALLPROF_HOT_CODE void PathRecorder::PrefetchRules() const {
+  const std::span frames(paths_[current_ ^ 1].data(), std::min<std::size_t>(previous_count_, 96));
+  for (const recording::Frame frame : frames) {  // A frame is its own key.
+    Prefetch(rule_cache.PlaceOf(frame));
+  }
+  PrefetchModules(frames);
+}
+
+STALLPROF_HOT_CODE [[gnu::flatten]] void PathRecorder::Walk(StackBounds stack) {
   StackReader reader(stack, workspace_.start.values[unwind::kStackPointer]);
   ModuleFinder finder;
   complete_ = unwind::Walker(reader, finder, *this, rule_cache, workspace_).Walk();
-  if (count_ > kMaxFrames) {
-    recording::Frame* outer = paths_[current_].data() + kInnerFrames;
-    std::rotate(outer, outer + (count_ - kInnerFrames) % kOuterFrames, outer + kOuterFrames);
-    *outer = recording::kOmittedFrames;
-    count_ = kMaxFrames;
-  }
+  if (count_ > kMaxFrames) OmitMiddle();
+}
+
+[[gnu::noinline]] void PathRecorder::OmitMiddle() {
+  recording::Frame* outer = paths_[current_].data() + kInnerFrames;
+  std::rotate(outer, outer + (count_ - kInnerFrames) % kOuterFrames, outer + kOuterFrames);
+  *outer = recording::kOmittedFrames;
+  count_ = kMaxFrames;
 }
 
 void PathRecorder::AddLeaf(std::uint64_t pc) {
@@ -95,7 +105,7 @@ void PathRecorder::SetLeafOnly(std::uint64_t pc) {
   complete_ = false;
 }
 
-recording::PathDelta PathRecorder::Delta() const {
+STALLPROF_HOT_CODE recording::PathDelta PathRecorder::Delta() const {
   const auto& path = paths_[current_];
   const auto& previous = paths_[current_ ^ 1];
   std::size_t kept = 0;
@@ -107,7 +117,7 @@ recording::PathDelta PathRecorder::Delta() const {
           complete_ ? 1U : 0U};
 }
 
-void PathRecorder::Commit() {
+STALLPROF_HOT_CODE void PathRecorder::Commit() {
   previous_count_ = count_;
   current_ ^= 1;
 }

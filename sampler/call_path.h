@@ -6,6 +6,7 @@
 #include <span>
 
 #include "recording/records.h"
+#include "sampler/hot.h"
 #include "unwind/walker.h"
 
 namespace stallprof::sampler {
@@ -22,6 +23,13 @@ class PathRecorder {
   unwind::Registers& registers() { return workspace_.start; }
 
   void Walk(StackBounds stack);
+
+  // The next walk is likely to meet the frames of the last. The second call reads what the first
+  // has asked for, so do something else between them.
+  [[gnu::always_inline]] static void PrefetchPaths(const PathRecorder* recorder) {
+    for (const auto& path : recorder->paths_) Prefetch(&path, 256);
+  }
+  void PrefetchRules() const;
 
   // For a sample whose own instruction is known: it goes below the last walk, or makes a path by
   // itself.
@@ -48,13 +56,15 @@ class PathRecorder {
   void AddExtent(std::uint64_t sp, std::uint64_t fp, std::uint64_t end);
 
  private:
+  void OmitMiddle();
+
   std::size_t count_;
   std::size_t previous_count_;
   std::size_t current_;
   bool complete_;
   std::size_t large_count_;
-  std::array<recording::LargeFrame, recording::kMaxLargeFrames> large_frames_;
   unwind::WalkWorkspace workspace_;
+  std::array<recording::LargeFrame, recording::kMaxLargeFrames> large_frames_;
   std::array<std::array<recording::Frame, recording::kMaxFrames>, 2> paths_;  // Innermost first.
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "recording/segment.h"
+#include "sampler/pace.h"
 
 namespace stallprof::sampler {
 
@@ -23,26 +24,33 @@ class CpuTimer {
   void Silence() const;
 
   // Whether a signal came from any thread's CpuTimer.
-  static bool Sent(const siginfo_t& info);
+  static bool Sent(const siginfo_t& info) {
+    return info.si_code == SI_TIMER && info.si_value.sival_ptr == &mark_;
+  }
 
   const recording::SourceConfig* config() const { return config_; }  // Null when stopped.
   TimerSample Expired(const siginfo_t& info, const ucontext_t& context);
 
-  // After a sample that took `wall_ns`. If samples take a large part of the period, as on a very
-  // deep stack, the next is put off, or the program would hardly run between them.
-  // Returns the sample's CPU time where it had to measure that, or else 0.
-  std::uint64_t KeepPace(std::uint64_t wall_ns);
+  // After a sample. A rate that was not fixed follows the budget. Any rate gives way if samples
+  // take a large part of the period, as on a very deep stack, or the program would hardly run.
+  void Spend(std::uint64_t cost_ns);
 
  private:
+  static inline char mark_;
+
   int Arm(std::uint64_t first_ns, std::uint64_t period_ns);
+  void Locate(const siginfo_t& info, const ucontext_t& context, TimerSample& sample);
+  void FollowBudget();
+
   const recording::SourceConfig* config_;
   int id_;
+  bool is_paced_;
   std::uint64_t period_ns_;
   std::uint64_t next_weight_ns_;
   std::uint64_t samples_;
-  bool was_slow_;
-  std::uint64_t expired_at_cpu_ns_;  // Read only after a slow sample.
+  Pace pace_;
   recording::CpuClocks last_;
+  std::uint64_t sampled_ns_;  // Since `last_` was read.
 };
 
 }  // namespace stallprof::sampler

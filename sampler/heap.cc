@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <limits>
 #include <utility>
 
 #include "sampler/modules.h"
@@ -58,6 +57,16 @@ void FillBudgets(ThreadState& state) {
   state.earned_cpu_ns = cpu_ns;
 }
 
+// The hooks' fast paths are too short to time, and counting them would slow them. But a block that
+// ends a countdown stands for as many calls as there are such blocks in its mean.
+void ChargeSkippedCalls(ThreadState& state, std::size_t bytes) {
+  constexpr std::uint64_t kPairNs = 2;  // A malloc and a free: see docs/performance.md.
+  constexpr std::uint64_t kSlowPathNs = 100;
+  const std::uint64_t mean_bytes = std::uint64_t{1} << countdown.mean_log2;
+  const std::uint64_t calls = bytes == 0 || bytes >= kLargeBlockBytes ? 0 : mean_bytes / bytes;
+  state.own_time.AddEstimated(calls * kPairNs + kSlowPathNs);
+}
+
 // Returns what it cost.
 [[gnu::noinline]] std::uint64_t RecordAllocation(RingAccess& ring, AllocationRecord record) {
   ThreadState& state = ring.state();
@@ -71,7 +80,7 @@ void FillBudgets(ThreadState& state) {
     ring.CountLostHeapRecord();
   }
   const std::uint64_t cost_ns = Now() - record.time_ns;
-  state.AddOwnTime(cost_ns);
+  state.own_time.AddWallTime(cost_ns);
   return cost_ns;
 }
 
@@ -79,10 +88,13 @@ void FillBudgets(ThreadState& state) {
 
 constinit thread_local Countdown countdown{};
 
-bool TracksHeap() {
-  if (!Next().allocator_is_sanitizer && process.config.track_heap) return true;
-  if (process.start_attempted) countdown.bytes = std::numeric_limits<std::int64_t>::max();
-  return false;
+bool TracksHeap() { return !Next().allocator_is_sanitizer && process.config.track_heap; }
+
+void PassOverBlock(std::size_t bytes) {
+  constexpr std::uint16_t kMeanLog2 = 18;
+  if (!process.start_attempted || bytes >= kLargeBlockBytes) return;
+  if (current_thread != nullptr) ChargeSkippedCalls(*current_thread, bytes);
+  countdown = {std::int64_t{1} << kMeanLog2, kMeanLog2};
 }
 
 void ConsiderBlock(const void* block, std::size_t bytes, const void* caller) {
@@ -94,6 +106,7 @@ void ConsiderBlock(const void* block, std::size_t bytes, const void* caller) {
   }
   ThreadState& state = ring.state();
   FillBudgets(state);
+  ChargeSkippedCalls(state, bytes);
   AllocationRecord record{.address = reinterpret_cast<std::uintptr_t>(block), .bytes = bytes};
   const bool is_trackable =
       block != nullptr && bytes != 0 && TrackedBlocks::CanHold(record.address);
@@ -103,7 +116,7 @@ void ConsiderBlock(const void* block, std::size_t bytes, const void* caller) {
   if (is_small) {
     state.blocks.NoteGrowth(fresh);
     record.mean_log2 = std::exchange(countdown.mean_log2, state.blocks.CountdownMeanLog2());
-    countdown.bytes = state.blocks.DrawCountdown(countdown.mean_log2);
+    countdown.bytes = state.blocks.DrawCountdown(countdown.mean_log2) - 1;
   } else if (is_trackable) {
     fresh |= tracked_blocks.VisitRegion(record.address + bytes - 1);
   }
@@ -138,9 +151,12 @@ void ReleaseBlock(const void* block) {
 
 void RecordRelease(std::uint64_t time_ns, std::uintptr_t address, std::size_t unmapped_bytes) {
   RingAccess ring = RingAccess::ForHook();
-  if (ring && !ring.Write(recording::ReleaseRecord{time_ns, address, unmapped_bytes})) {
+  if (!ring) return;
+  if (!ring.Write(recording::ReleaseRecord{time_ns, address, unmapped_bytes})) {
     ring.CountLostHeapRecord();
   }
+  constexpr std::uint64_t kReleaseNs = 500;  // With cold caches.
+  ring.state().own_time.AddEstimated(kReleaseNs);
 }
 
 void RecordAnonymousMapping(const void* address, std::size_t bytes) {

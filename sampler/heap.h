@@ -11,7 +11,7 @@
 namespace stallprof::sampler {
 
 struct Countdown {
-  std::int64_t bytes;  // 0 in a new thread, so that its first call takes the slow path.
+  std::int64_t bytes = -1;  // Below 0 in a new thread, so that its first call takes the slow path.
   std::uint16_t mean_log2;
 };
 extern constinit thread_local Countdown countdown __attribute__((visibility("hidden")));
@@ -19,11 +19,12 @@ extern constinit thread_local Countdown countdown __attribute__((visibility("hid
 // The whole cost of most allocations. If false, call ConsiderBlock with the result.
 [[gnu::always_inline]] inline bool SkipsBlock(std::size_t bytes) {
   return __builtin_expect(
-      bytes < kLargeBlockBytes && (countdown.bytes -= static_cast<std::int64_t>(bytes)) > 0, 1);
+      bytes < kLargeBlockBytes && (countdown.bytes -= static_cast<std::int64_t>(bytes)) >= 0, 1);
 }
 
-// If false, the countdown has been set so that the thread rarely asks again.
 bool TracksHeap();
+// Instead of ConsiderBlock where the heap is not tracked, so that the thread rarely asks again.
+void PassOverBlock(std::size_t bytes);
 
 // `block` may be null. `caller` is the hook's return address.
 void ConsiderBlock(const void* block, std::size_t bytes, const void* caller);
@@ -37,7 +38,10 @@ void RecordAnonymousMapping(const void* address, std::size_t bytes);
 // Runs an allocation that SkipsBlock did not skip.
 template <typename Allocate>
 [[gnu::always_inline]] inline void* AllocateAndConsider(std::size_t bytes, Allocate allocate) {
-  if (!TracksHeap()) return allocate();
+  if (!TracksHeap()) {
+    PassOverBlock(bytes);
+    return allocate();
+  }
   void* block = allocate();
   ConsiderBlock(block, bytes, __builtin_return_address(0));
   return block;

@@ -21,8 +21,13 @@ template <auto kFunction, typename... Arguments>
   return AllocateSlowly<kFunction, Arguments...>(arguments..., bytes);
 }
 
-[[gnu::noinline]] void FreeSlowly(void* block) {
+[[gnu::noinline]] void FreeTracked(void* block) {
   ReleaseBlock(block);
+  next_functions.free(block);
+}
+
+[[gnu::noinline]] void FreeSlowly(void* block) {
+  if (__builtin_expect(tracked_blocks.Holds(block), 0)) return FreeTracked(block);
   next_functions.free(block);
 }
 
@@ -42,7 +47,8 @@ template <auto kFunction, typename... Arguments>
 }
 
 [[gnu::always_inline]] inline void* Reallocate(void* block, std::size_t bytes) {
-  if (tracked_blocks.MayHold(block)) return ReallocateTracked(block, bytes);
+  if (tracked_blocks.MayHold(block) && tracked_blocks.Holds(block))
+    return ReallocateTracked(block, bytes);
   return Allocate<&NextFunctions::realloc>(bytes, block, bytes);
 }
 
@@ -89,7 +95,9 @@ STALLPROF_HOOK void* pvalloc(std::size_t bytes) noexcept {
 }
 
 STALLPROF_HOOK int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
-  if (SkipsBlock(bytes) || !TracksHeap()) {
+  if (SkipsBlock(bytes)) return next_functions.posix_memalign(block, alignment, bytes);
+  if (!TracksHeap()) {
+    PassOverBlock(bytes);
     return next_functions.posix_memalign(block, alignment, bytes);
   }
   const int error = next_functions.posix_memalign(block, alignment, bytes);

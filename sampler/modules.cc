@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstring>
 
+#include "sampler/hot.h"
 #include "sampler/loaded_elf.h"
 #include "sampler/next.h"
 #include "sampler/process.h"
@@ -27,12 +28,17 @@ constexpr std::size_t kPathBytes = std::size_t{512} * 1024;
 
 constinit std::array<Module, kMaxModules> modules{};
 constinit std::atomic<std::size_t> module_count = 0;
-constinit std::atomic<bool> announcement_due = false;
+STALLPROF_HOT_DATA constinit std::atomic<bool> announcement_due = false;
 std::array<char, kPathBytes> paths;
 constinit std::atomic<std::size_t> path_bytes_used = 0;
 
-std::array<const Module*, kMaxModules> permanent;  // By address; they are the first of `modules`.
-std::size_t permanent_count = 0;
+// They are the first of `modules`, here by address.
+struct PermanentModule {
+  std::uint64_t code_start;
+  const Module* module;
+};
+std::array<PermanentModule, kMaxModules> permanent;
+STALLPROF_HOT_DATA std::size_t permanent_count = 0;
 const Module* sampler_module = nullptr;
 const Module* program_module = nullptr;
 std::uint64_t page_bytes = 0;
@@ -164,7 +170,7 @@ bool HasBuildId(const Module& module, const void* bytes) {
   return std::memcmp(module.record.build_id.data(), bytes, module.record.build_id_bytes) == 0;
 }
 
-const Module* CheckTransient(std::uint64_t pc) {
+[[gnu::noinline]] const Module* CheckTransient(std::uint64_t pc) {
   if (next_functions.find_object == nullptr) {
     // One system call, where searching the loader's list takes one for each library.
     const Module* same = FindTransient(pc, [](const Module& module) {
@@ -214,10 +220,10 @@ LoadedElf PermanentElf(const link_map& map, ModuleRecord::Role role) {
   return IsReadable(header) ? LoadedElf::At(map.l_addr, header) : LoadedElf(0, {});
 }
 
-std::size_t PermanentAfter(std::uint64_t pc) {
+[[gnu::always_inline]] inline std::size_t PermanentAfter(std::uint64_t pc) {
   return std::upper_bound(
              permanent.begin(), permanent.begin() + permanent_count, pc,
-             [](std::uint64_t at, const Module* module) { return at < module->code_start; }) -
+             [](std::uint64_t at, const PermanentModule& entry) { return at < entry.code_start; }) -
          permanent.begin();
 }
 
@@ -251,7 +257,7 @@ void FindPermanentModules() {
       const auto place = permanent.begin() + PermanentAfter(module->code_start);
       std::copy_backward(place, permanent.begin() + permanent_count,
                          permanent.begin() + permanent_count + 1);
-      *place = module;
+      *place = {module->code_start, module};
       ++permanent_count;
       if (role == ModuleRecord::kSampler) sampler_module = module;
       if (role == ModuleRecord::kProgram) program_module = module;
@@ -275,10 +281,8 @@ bool IsSamplerCode(std::uint64_t pc) {
 
 const Module* ProgramModule() { return program_module; }
 
-void AnnounceModules(RingAccess& ring) {
-  if (!announcement_due.load(std::memory_order_relaxed) || !announcement_due.exchange(false)) {
-    return;
-  }
+[[gnu::noinline]] static void AnnounceNewModules(RingAccess& ring) {
+  if (!announcement_due.exchange(false)) return;
   for (std::size_t i = 0; i < ModuleCount(); ++i) {
     Module& module = modules[i];
     if (!module.ready.load(std::memory_order_acquire) || module.announced_in == process.serial) {
@@ -289,11 +293,22 @@ void AnnounceModules(RingAccess& ring) {
   }
 }
 
+STALLPROF_HOT_CODE void AnnounceModules(RingAccess& ring) {
+  if (announcement_due.load(std::memory_order_relaxed)) AnnounceNewModules(ring);
+}
+
+STALLPROF_HOT_CODE void PrefetchModules(std::span<const recording::Frame> frames) {
+  for (const recording::Frame frame : frames) {
+    Prefetch(&modules[(recording::FrameModule(frame) - 1) % kMaxModules]);
+  }
+  Prefetch(permanent.data(), std::min<std::size_t>(permanent_count, 32) * sizeof permanent[0]);
+}
+
 void ReannounceModules() { announcement_due.store(true); }
 
-const Module* ModuleFinder::Search(std::uint64_t pc) {
+STALLPROF_HOT_CODE const Module* ModuleFinder::Search(std::uint64_t pc) {
   const std::size_t after = PermanentAfter(pc);
-  if (after > 0 && permanent[after - 1]->Holds(pc)) return permanent[after - 1];
+  if (after > 0 && permanent[after - 1].module->Holds(pc)) return permanent[after - 1].module;
   for (const Module* module : checked_) {
     if (module != nullptr && module->Holds(pc)) return module;
   }

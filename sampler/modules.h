@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "recording/records.h"
@@ -16,11 +17,11 @@ namespace stallprof::sampler {
 
 class RingAccess;
 
-struct Module {
-  unwind::CodeModule code;
-  recording::ModuleRecord record;
+struct alignas(64) Module {
   std::uint64_t code_start;
   std::uint64_t code_end;
+  unwind::CodeModule code;
+  recording::ModuleRecord record;
   std::string_view path;
   std::uint64_t build_id_address;  // 0 if it has none.
   std::uint64_t name_hash;
@@ -40,6 +41,9 @@ const Module* ProgramModule();  // Null before start-up.
 // Records the modules that this image's recording still lacks.
 void AnnounceModules(RingAccess& ring);
 void ReannounceModules();
+
+// What finding the modules of these frames will read.
+void PrefetchModules(std::span<const recording::Frame> frames);
 
 // Where the calling thread has its thread-local variables.
 void RecordThreadStorage(RingAccess& ring);

@@ -65,7 +65,7 @@ void BindOperator(Operator& next, std::string_view name) {
 [[gnu::always_inline]] inline void Delete(const Operator& next, void* block, Word second,
                                           Word third) {
   Next();
-  if (tracked_blocks.MayHold(block)) ReleaseBlock(block);
+  if (tracked_blocks.MayHold(block) && tracked_blocks.Holds(block)) ReleaseBlock(block);
   reinterpret_cast<void (*)(void*, Word, Word)>(next.function)(block, second, third);
 }
 

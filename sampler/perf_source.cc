@@ -21,11 +21,19 @@ using recording::SourceConfig;
 constexpr std::size_t kPolledBytes = std::size_t{64} * 1024;
 
 std::size_t page_bytes = 0;
-bool has_perf_sources = false;
 bool has_counter_signals = false;
 
 const perf_event_attr& MemberOf(const SourceConfig& config, std::size_t member) {
   return process.config.perf_events[config.first + member];
+}
+
+// A frequency as a period in nanoseconds, and the other way round.
+std::uint64_t Inverse(std::uint64_t value) {
+  return std::max<std::uint64_t>(1'000'000'000 / std::max<std::uint64_t>(value, 1), 1);
+}
+
+std::uint64_t FirstPeriod(const SourceConfig& config) {
+  return config.period != 0 ? config.period : Inverse(MemberOf(config, config.trigger).sample_freq);
 }
 
 bool HasAux(const SourceConfig& config) {
@@ -86,13 +94,12 @@ void PreparePerfSources() {
   for (std::size_t i = 0; i < process.config.source_count; ++i) {
     const SourceConfig& config = process.config.sources[i];
     if (config.kind == SourceConfig::kCpuTimer) continue;
-    has_perf_sources = true;
+    process.has_perf_sources = true;
     has_counter_signals |=
         !config.is_polled && MemberOf(config, config.trigger).type != PERF_TYPE_SOFTWARE;
   }
 }
 
-bool HasPerfSources() { return has_perf_sources; }
 bool HasCounterSignals() { return has_counter_signals; }
 
 int PerfSource::MapBuffers(long descriptor, std::size_t pages) {
@@ -127,14 +134,21 @@ int PerfSource::MapTrigger(long descriptor, const SourceConfig& config) {
   }
 }
 
-int PerfSource::Start(const SourceConfig& config, std::uint32_t tid, bool keep_descriptor) {
+int PerfSource::Start(const SourceConfig& config, std::uint32_t tid, bool keep_descriptor,
+                      std::uint64_t period) {
   *this = {};
+  period_ = period != 0 ? period : FirstPeriod(config);
+  pace_.Start(period != 0 ? 0 : process.config.CreditNs());
+  if (config.share_ppm != 0) judged_cpu_ns_ = ReadClock(CLOCK_THREAD_CPUTIME_ID);
   const long lowest = LowestOwnDescriptor();
   long leader = -1;
   int error = 0;
   for (std::size_t member = 0; member < config.size && error == 0; ++member) {
     perf_event_attr attributes = MemberOf(config, member);
     attributes.disabled = member == 0 ? 1 : 0;
+    if (member == config.trigger && period != 0) {
+      attributes.sample_period = config.period != 0 ? period : Inverse(period);
+    }
     const long descriptor = OpenAside(attributes, leader, lowest);
     if (descriptor < 0) {
       error = static_cast<int>(-descriptor);
@@ -165,6 +179,21 @@ int PerfSource::Start(const SourceConfig& config, std::uint32_t tid, bool keep_d
   return 0;
 }
 
+// With no descriptor the period cannot be changed in place, and starting again costs as much as
+// several samples. So the event slows down further than it must, and is slow to speed up.
+std::uint64_t PerfSource::Spend(std::uint64_t cost_ns) {
+  if (config_->share_ppm == 0 || !pace_.Spend(cost_ns)) return 0;
+  const std::uint64_t cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  const std::uint64_t shortest = FirstPeriod(*config_);
+  const Pace::Limits limits{
+      config_->share_ppm, shortest,
+      std::max<std::uint64_t>(shortest, config_->period != 0 ? 256 * shortest : 250'000'000)};
+  const std::uint64_t wanted =
+      pace_.Judge(period_, cpu_ns - std::exchange(judged_cpu_ns_, cpu_ns), limits);
+  if (wanted > period_) return std::min((wanted + wanted / 4) | 1, limits.longest);
+  return wanted <= period_ / 2 ? wanted : 0;
+}
+
 bool PerfSource::OwnsDescriptor() const {
   std::uint64_t id = 0;
   return descriptor_ != 0 && Syscall(SYS_ioctl, descriptor_, PERF_EVENT_IOC_ID, &id) == 0 &&
@@ -192,7 +221,7 @@ void PerfSource::Forget() {
 
 // A socket's own SIGURG has the code SI_KERNEL.
 bool PerfSource::Sent(const siginfo_t& info) {
-  return has_perf_sources && (info.si_code == POLL_IN || info.si_code == POLL_HUP);
+  return process.has_perf_sources && (info.si_code == POLL_IN || info.si_code == POLL_HUP);
 }
 
 std::uint64_t PerfSource::ReadAt(std::uint64_t position, PerfRecord& record) const {

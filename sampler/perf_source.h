@@ -15,6 +15,7 @@
 
 #include "events/perf_record.h"
 #include "recording/segment.h"
+#include "sampler/pace.h"
 
 namespace stallprof::sampler {
 
@@ -31,8 +32,9 @@ struct PerfRecord {
 
 class PerfSource {
  public:
-  // These two return 0 or an errno value.
-  int Start(const recording::SourceConfig& config, std::uint32_t tid, bool keep_descriptor);
+  // These two return 0 or an errno value. A `period` of 0 is the configured one.
+  int Start(const recording::SourceConfig& config, std::uint32_t tid, bool keep_descriptor,
+            std::uint64_t period);
   int descriptor_error() const { return descriptor_error_; }
   void Stop();
   // In the child of a fork, which has the descriptor but not the mappings.
@@ -41,6 +43,11 @@ class PerfSource {
   static bool Sent(const siginfo_t& info);
 
   const recording::SourceConfig* config() const { return config_; }  // Null when stopped.
+  // In events, or in nanoseconds where the kernel holds a frequency.
+  std::uint64_t period() const { return period_; }
+  // After a sample. Returns the period to start again with, to follow the budget, or 0.
+  std::uint64_t Spend(std::uint64_t cost_ns);
+
   std::uint64_t tail() const { return page_->data_tail; }
   std::uint64_t head() const { return __atomic_load_n(&page_->data_head, __ATOMIC_ACQUIRE); }
   // Returns the position after the record.
@@ -80,13 +87,15 @@ class PerfSource {
   int descriptor_error_;
   std::uint64_t id_;
   bool was_multiplexed_;
+  std::uint64_t period_;
+  Pace pace_;
+  std::uint64_t judged_cpu_ns_;
   Reading last_sample_;
   Reading last_read_;
 };
 
 // Called once, at start-up.
 void PreparePerfSources();
-bool HasPerfSources();
 // Whether a hardware counter sends signals.
 bool HasCounterSignals();
 

@@ -12,6 +12,7 @@
 #include <bit>
 
 #include "sampler/environment.h"
+#include "sampler/hot.h"
 #include "sampler/modules.h"
 #include "sampler/next.h"
 #include "sampler/papi_source.h"
@@ -75,6 +76,7 @@ std::uint32_t Register() {
       Syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &pid_namespace, 0) == 0 &&
       pid_namespace.st_ino == process.config.pid_namespace;
   process.pid = static_cast<std::uint32_t>(Syscall(SYS_getpid));
+  process.start_cpu_ns = ReadClock(CLOCK_PROCESS_CPUTIME_ID);
   const std::uint32_t inherited = process.serial;
   process.serial = process.segment->last_serial.fetch_add(1) + 1;
   *const_cast<volatile bool*>(process.sampling) = true;
@@ -100,6 +102,14 @@ StackBounds MainStack() {
   return {high - std::min<std::uint64_t>(limit.rlim_cur, kLargestBytes), high};
 }
 
+// Loading the library before, and unmapping it at the end, take about twice as long again.
+void ChargeStartUp(std::uint64_t cpu_ns) {
+  if (RingAccess ring = RingAccess::ForHook()) {
+    ring.state().own_time.AddTimed(cpu_ns);
+    ring.state().own_time.AddEstimated(2 * std::min<std::uint64_t>(cpu_ns, 1'000'000));
+  }
+}
+
 [[gnu::constructor]] void OnLoad(int /*count*/, char** /*arguments*/, char** environment) {
   StartProcess(environment);
 }
@@ -109,13 +119,14 @@ StackBounds MainStack() {
 
 }  // namespace
 
-constinit Process process{.sampling = &kNotSampling};
+STALLPROF_HOT_DATA constinit Process process{.sampling = &kNotSampling};
 
 bool IsUnknownChild() { return Syscall(SYS_getpid) != process.pid; }
 
 void StartProcess(char** environment) {
   if (process.start_attempted) return;
   Next();
+  const std::uint64_t began_cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
   const std::optional<SegmentName> name = AdoptEnvironment(environment);
   std::byte* flag_page = name && AttachSegment(*name) ? MapMemory(1) : nullptr;
   if (flag_page != nullptr && InstallHandler() && PrepareThreads()) {
@@ -126,6 +137,7 @@ void StartProcess(char** environment) {
     pthread_atfork(nullptr, nullptr, RestartInChild);
     StartFirstThread(Register(), MainStack());
     process.segment->last_arrival_ns.store(Now());
+    ChargeStartUp(ReadClock(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
   }
   process.start_attempted = true;
 }

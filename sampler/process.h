@@ -9,14 +9,16 @@ namespace stallprof::sampler {
 
 struct Process {
   recording::SegmentHeader* segment;
-  recording::SamplerConfig config;  // A copy, out of reach of other processes.
   std::uint32_t pid;
   std::uint32_t serial;
+  std::uint64_t start_cpu_ns;  // Not 0 after an exec.
   bool start_attempted;
   bool visible_to_launcher;  // They share a PID namespace.
+  bool has_perf_sources;
   // In a page that the kernel clears in a child, however the child was made. A child that came by
   // a raw clone must not write to its parent's rings.
   const volatile bool* sampling;
+  recording::SamplerConfig config;  // A copy, out of reach of other processes.
 };
 
 extern constinit Process process __attribute__((visibility("hidden")));

@@ -31,8 +31,10 @@ const Readings& RegionCounters::Read(ThreadState& state) {
   const std::uint32_t unread = Gather(state, Mode::kAdd);
   if (unread == 0) return totals_;
   state.keeps_descriptors = true;
-  for (std::size_t i = 0; i < process.config.source_count; ++i) {
-    if ((unread & (1U << i)) != 0) RestartSource(state, i);
+  if (RingAccess ring(state); ring) {
+    for (std::size_t i = 0; i < process.config.source_count; ++i) {
+      if ((unread & (1U << i)) != 0) RestartSource(ring, i);
+    }
   }
   Gather(state, Mode::kDrop);
   return totals_;

@@ -1,3 +1,4 @@
+#define STALLPROF_TABLE_ONLY_
 #include "sampler/regions.h"
 
 #include <algorithm>
@@ -5,6 +6,7 @@
 #include <cstring>
 #include <new>
 
+#include "api/stallprof/stallprof.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
 
@@ -28,7 +30,25 @@ std::size_t Hash(std::uint16_t parent, std::string_view name) {
   return (hash * 0x9e3779b1U) >> 16;
 }
 
+// Whether NameOf would give `name`, in one pass. A name holds no zero, so this stops at one.
+bool Spells(const char* text, std::size_t length, std::string_view name) {
+  if (text == nullptr || length < name.size()) return false;
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    if (text[i] != name[i]) return false;
+  }
+  return length == name.size() || text[name.size()] == '\0';
+}
+
 }  // namespace
+
+std::string_view NameOf(const char* text, std::size_t length) {
+  const std::size_t longest =
+      text == nullptr ? 0 : std::min<std::size_t>(length, STALLPROF_LONGEST_NAME);
+  std::size_t size = 0;
+  while (size < longest && text[size] != '\0') ++size;
+  return {text, size};
+}
 
 // Keeps out a signal handler of the program's that interrupts a hook. One that jumped out of the
 // hook has left a holder that the stack has since drawn back from.
@@ -120,6 +140,17 @@ std::uint16_t Regions::FindChild(std::string_view name) {
   return by_hash_[slot] = static_cast<std::uint16_t>(node_count_);
 }
 
+std::uint16_t Regions::RecallChild(const char* name, std::size_t length) {
+  const std::uint16_t parent = depth_ == 0 ? 0 : visits_[depth_ - 1].node;
+  const std::uint64_t key = reinterpret_cast<std::uint64_t>(name) + (std::uint64_t{parent} << 20);
+  std::uint16_t& guess = by_address_[(key * 0x9e3779b97f4a7c15) >> 56];
+  if (guess == 0 || guess > node_count_ || nodes_[guess].parent != parent ||
+      !Spells(name, length, nodes_[guess].name)) {
+    guess = FindChild(NameOf(name, length));
+  }
+  return guess;
+}
+
 std::uint64_t Regions::CpuAt(std::uint64_t now_ns) {
   if (now_ns - cpu_read_at_ns_ > kCpuClockIntervalNs) {
     cpu_ns_ = ReadClock(CLOCK_THREAD_CPUTIME_ID);
@@ -129,13 +160,14 @@ std::uint64_t Regions::CpuAt(std::uint64_t now_ns) {
 }
 
 // The clock is read last, and in End first, so that the time leaves out the reading of counters.
-void Regions::Begin(std::string_view name) {
+void Regions::Begin(const char* name, std::size_t length) {
   const Entry entry(*this);
   if (!entry) return;
-  const std::uint16_t node = skipped_depth_ == 0 && depth_ < kMaxDepth ? FindChild(name) : 0;
+  const std::uint16_t node =
+      skipped_depth_ == 0 && depth_ < kMaxDepth ? RecallChild(name, length) : 0;
   if (node == 0) {
     if (skipped_depth_++ == 0) skipped_names_ = {};
-    skipped_names_[Hash(0, name) % skipped_names_.size()] = true;
+    skipped_names_[Hash(0, NameOf(name, length)) % skipped_names_.size()] = true;
     return NoteLimit();
   }
   Visit& visit = visits_[depth_];
@@ -173,10 +205,21 @@ void Regions::EndDownTo(std::size_t depth, std::uint64_t now_ns) {
   }
 }
 
-void Regions::End(std::string_view name) {
+void Regions::End(const char* name, std::size_t length) {
   const std::uint64_t now_ns = Now();
   const Entry entry(*this);
   if (!entry) return;
+  constexpr std::uint64_t kPairNs = 80;  // See docs/performance.md.
+  state_->own_time.AddEstimated(kPairNs);
+  const std::size_t depth = depth_;
+  if (skipped_depth_ == 0 && depth != 0 &&
+      Spells(name, length, nodes_[visits_[depth - 1].node].name)) {
+    return EndDownTo(depth - 1, std::max(now_ns, visits_[depth - 1].began_ns));
+  }
+  EndByName(NameOf(name, length), now_ns);
+}
+
+void Regions::EndByName(std::string_view name, std::uint64_t now_ns) {
   if (skipped_depth_ != 0 && skipped_names_[Hash(0, name) % skipped_names_.size()]) {
     --skipped_depth_;
     return;
@@ -211,7 +254,8 @@ void Regions::Finish() {
 
 void Regions::Inherit(const Regions& parent) {
   for (std::size_t i = 0; i < parent.depth_; ++i) {
-    Begin(parent.nodes_[parent.visits_[i].node].name);
+    const std::string_view name = parent.nodes_[parent.visits_[i].node].name;
+    Begin(name.data(), name.size());
     // The parent has counted the visit, and the child need not end it.
     if (depth_ == i + 1) nodes_[visits_[i].node].totals->count = 0;
   }

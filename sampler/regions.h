@@ -18,6 +18,9 @@ namespace stallprof::sampler {
 
 struct ThreadState;
 
+// Of the C API: up to a zero, `length` bytes or STALLPROF_LONGEST_NAME.
+std::string_view NameOf(const char* text, std::size_t length);
+
 class Regions {
  public:
   static constexpr std::size_t kMaxRegions = 4096;  // Names under different parents count apart.
@@ -26,8 +29,9 @@ class Regions {
   // Null if the thread has none and there is no memory for them.
   static Regions* Of(ThreadState& state);
 
-  void Begin(std::string_view name);
-  void End(std::string_view name);
+  // A name ends after `length` bytes or at a zero.
+  void Begin(const char* name, std::size_t length);
+  void End(const char* name, std::size_t length);
 
   // When the thread ends: ends what is open, and starts an empty tree for the next thread.
   void Finish();
@@ -64,6 +68,8 @@ class Regions {
   class Entry;
 
   std::uint16_t FindChild(std::string_view name);
+  std::uint16_t RecallChild(const char* name, std::size_t length);
+  void EndByName(std::string_view name, std::uint64_t now_ns);
   recording::RegionRecord* AddToBoard(const Node& node);
   std::uint64_t CpuAt(std::uint64_t now_ns);
   void EndDownTo(std::size_t depth, std::uint64_t now_ns);
@@ -87,6 +93,7 @@ class Regions {
   std::size_t node_count_;  // Node 0 is the root, and is not used.
   std::size_t name_bytes_;
   std::array<Visit, kMaxDepth> visits_;
+  std::array<std::uint16_t, 256> by_address_;  // Guesses, by where the program keeps a name.
   std::array<std::uint16_t, 2 * kMaxRegions> by_hash_;
   std::array<Node, kMaxRegions + 1> nodes_;
   std::array<Readings, kMaxDepth> began_with_;

@@ -23,12 +23,13 @@ bool IsInKernel(const PerfRecord& record) {
 
 }  // namespace
 
-SampleWriter::SampleWriter(RingAccess& ring, const ucontext_t& context, std::uint64_t now_ns)
+STALLPROF_HOT_CODE SampleWriter::SampleWriter(RingAccess& ring, const ucontext_t& context,
+                                              std::uint64_t now_ns)
     : ring_(ring), state_(ring.state()), context_(context), now_ns_(now_ns), paused_(IsPaused()) {
   unwind::LoadSignalContext(context, state_.path.registers());
 }
 
-void SampleWriter::TakeTimerSample(const siginfo_t& info) {
+STALLPROF_HOT_CODE void SampleWriter::TakeTimerSample(const siginfo_t& info) {
   const TimerSample sample = state_.timer.Expired(info, context_);
   for (std::size_t i = 0; i < process.config.source_count && !paused_; ++i) {
     const SourceConfig& config = process.config.sources[i];
@@ -50,17 +51,28 @@ void SampleWriter::TakePapiSamples(bool reads_counts) {
   }
 }
 
-// Only the newest sample can have happened on the stack that the thread has now.
-void SampleWriter::Drain(PerfSource& source) {
+std::uint32_t SampleWriter::DrainPerfSources() {
+  std::uint32_t signalling = 0;
+  for (std::size_t i = 0; i < process.config.source_count; ++i) {
+    PerfSource& source = state_.perf_sources[i];
+    if (source.config() != nullptr && Drain(source)) signalling |= 1U << i;
+  }
+  return signalling;
+}
+
+// Only the newest sample can have happened on the stack that the thread has now. True if there is
+// such a one.
+bool SampleWriter::Drain(PerfSource& source) {
   const std::uint64_t head = source.head();
   std::uint64_t position = source.tail();
-  if (position >= head) return;
+  if (position >= head) return false;
   PerfRecord record;
   std::uint64_t after_newest = 0;
   while (position < head && !source.config()->is_polled) {
     position = source.ReadAt(position, record);
     if (record.header.type == PERF_RECORD_SAMPLE && !IsSamplerCode(record.sample.ip)) {
       after_newest = position;
+      newest_perf_ns_ = std::max(newest_perf_ns_, record.sample.time_ns);
     }
   }
   for (position = source.tail(); position < head;) {
@@ -77,12 +89,13 @@ void SampleWriter::Drain(PerfSource& source) {
     }
   }
   source.ReleaseUpTo(head);
+  return after_newest != 0;
 }
 
 std::uint64_t SampleWriter::Weigh(PerfSource& source, const events::PerfSample& sample,
                                   const Reading& change) {
   const SourceConfig& config = *source.config();
-  std::uint64_t period = config.period != 0 ? config.period : sample.period;
+  std::uint64_t period = config.period != 0 ? source.period() : sample.period;
   // An overflow that comes whole periods late stands for all of them.
   const std::uint64_t counted = change[2 + config.trigger];
   if (config.kind == SourceConfig::kPerfEvent && counted >= 2 * period) period = counted;
@@ -167,12 +180,13 @@ void SampleWriter::TakeSpeSamples(PerfSource& source, const PerfRecord& record) 
   }
 }
 
-void SampleWriter::Write(SampleRecord record, const recording::MemoryAccess* access,
-                         bool with_registers) {
+STALLPROF_HOT_CODE [[gnu::flatten]] void SampleWriter::Write(SampleRecord record,
+                                                             const recording::MemoryAccess* access,
+                                                             bool with_registers) {
   constexpr std::size_t kMostBytes = sizeof *access + sizeof(recording::FirstLanes) +
                                      sizeof(RecordedRegisters) + 8 +
                                      recording::kMaxLargeFrames * sizeof(recording::LargeFrame);
-  std::array<std::uint64_t, kMostBytes / 8> extra{};
+  std::array<std::uint64_t, kMostBytes / 8> extra;
   std::size_t words = 0;
   const auto add = [&](const auto& part, SampleRecord::Flag flag) {
     std::memcpy(&extra[words], &part, sizeof part);

@@ -13,10 +13,14 @@ class SampleWriter {
   SampleWriter(RingAccess& ring, const ucontext_t& context, std::uint64_t now_ns);
 
   void TakeTimerSample(const siginfo_t& info);
-  void Drain(PerfSource& source);
+  // Returns a bit for each source that sends signals and had a sample.
+  std::uint32_t DrainPerfSources();
+  // From the newest of those samples to the handler.
+  std::uint64_t perf_lag_ns() const { return now_ns_ - std::min(now_ns_, newest_perf_ns_); }
   void TakePapiSamples(bool reads_counts);
 
  private:
+  bool Drain(PerfSource& source);
   void TakePerfSample(PerfSource& source, const PerfRecord& record, bool has_stack);
   void TakeSpeSamples(PerfSource& source, const PerfRecord& record);
   std::uint64_t Weigh(PerfSource& source, const events::PerfSample& sample, const Reading& change);
@@ -31,6 +35,7 @@ class SampleWriter {
   const ucontext_t& context_;
   const std::uint64_t now_ns_;
   const bool paused_;
+  std::uint64_t newest_perf_ns_ = 0;
 };
 
 }  // namespace stallprof::sampler

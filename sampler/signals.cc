@@ -78,9 +78,15 @@ void Park(const siginfo_t& info, ucontext_t& context) {
   }
 }
 
-void OnSignal(int /*number*/, siginfo_t* info, void* context) {
-  if (IsSampleSignal(*info)) {
-    TakeSamples(*info, *static_cast<ucontext_t*>(context));
+STALLPROF_HOT_CODE void OnSignal(int /*number*/, siginfo_t* info, void* context) {
+  const auto& interrupted = *static_cast<const ucontext_t*>(context);
+  ThreadState::PrefetchStart(ThreadState::Above(interrupted.uc_stack));
+  Prefetch(hot_data_start, kHotDataBytes);
+  Prefetch(&current_thread);
+  Prefetch(StackPointer(interrupted), 512);
+  Prefetch(hot_code_start, hot_code_end - hot_code_start);
+  if (CpuTimer::Sent(*info) || IsSampleSignal(*info)) {
+    TakeSamples(*info, interrupted);
   } else {
     PassToProgram(info, static_cast<ucontext_t*>(context));
   }
@@ -147,7 +153,7 @@ bool RemoveSignalStack(const stack_t& stack) {
   return current.ss_sp != stack.ss_sp || Syscall(SYS_sigaltstack, &none, nullptr) == 0;
 }
 
-bool IsSampleSignal(const siginfo_t& info) {
+[[gnu::noinline]] bool IsSampleSignal(const siginfo_t& info) {
   return CpuTimer::Sent(info) || PerfSource::Sent(info) || (UsesPapi() && info.si_code == POLL_IN);
 }
 

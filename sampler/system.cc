@@ -7,13 +7,14 @@
 #include <cerrno>
 #include <csignal>
 
+#include "sampler/hot.h"
 #include "sampler/symbols.h"
 
 namespace stallprof::sampler {
 namespace {
 
-int (*vdso_clock_gettime)(clockid_t, timespec*) = nullptr;
-long (*vdso_getcpu)(unsigned*, unsigned*, void*) = nullptr;
+STALLPROF_HOT_DATA int (*vdso_clock_gettime)(clockid_t, timespec*) = nullptr;
+STALLPROF_HOT_DATA long (*vdso_getcpu)(unsigned*, unsigned*, void*) = nullptr;
 
 // The kernel's numbering of a thread's clocks, from include/linux/posix-timers.h.
 enum class CpuClock : unsigned { kAllTicks = 0, kUserTicks = 1, kExact = 2 };
@@ -38,7 +39,7 @@ void FindVdsoFunctions() {
   Bind(vdso_getcpu, FindInVdso(kVdsoCpuFunction));
 }
 
-[[gnu::noinline]] std::uint32_t CurrentCpu() {
+STALLPROF_HOT_CODE [[gnu::noinline]] std::uint32_t CurrentCpu() {
   unsigned cpu = 0;
   if (vdso_getcpu != nullptr) {
     vdso_getcpu(&cpu, nullptr, nullptr);
@@ -48,7 +49,7 @@ void FindVdsoFunctions() {
   return cpu;
 }
 
-[[gnu::noinline]] std::uint64_t ReadClock(clockid_t clock) {
+STALLPROF_HOT_CODE [[gnu::noinline]] std::uint64_t ReadClock(clockid_t clock) {
   timespec time{};
   if (vdso_clock_gettime != nullptr) {
     vdso_clock_gettime(clock, &time);

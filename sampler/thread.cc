@@ -18,24 +18,23 @@ namespace {
 
 using recording::kMaxRings;
 
+constexpr std::uint32_t kWholeImage = 0;  // As the thread of a ThreadClockRecord.
+
 constexpr std::size_t kGuardBytes = std::size_t{64} * 1024;  // The largest page.
-// Generous, because it also serves handlers of the program that ask for SA_ONSTACK and set no
-// stack.
-constexpr std::size_t kSignalStackBytes = std::size_t{256} * 1024;
-constexpr std::size_t kHandlerStackBytes = std::size_t{16} * 1024;
 
 constinit std::array<std::atomic<bool>, kMaxRings> state_in_use{};
 constinit std::array<std::atomic<ThreadState*>, kMaxRings> states{};
 pthread_key_t exit_key;
 
 ThreadState* NewState(std::size_t index) {
-  constexpr std::size_t kBelow = kGuardBytes + kSignalStackBytes + kHandlerStackBytes;
+  constexpr std::size_t kBelow =
+      kGuardBytes + ThreadState::kSignalStackBytes + ThreadState::kHandlerStackBytes;
   std::byte* memory = MapMemory(kBelow + sizeof(ThreadState));
   if (memory == nullptr) return nullptr;
   Syscall(SYS_mprotect, memory, kGuardBytes, PROT_NONE);
   auto* state = new (memory + kBelow) ThreadState;  // Leaves the large arrays untouched.
   state->index = index;
-  state->blocks.Reset(Now());
+  state->blocks.Reset(Now(), process.config.budget_ppm);
   return state;
 }
 
@@ -62,25 +61,21 @@ bool ClaimRing(ThreadState& state) {
   return true;
 }
 
-std::span<PerfSource> PerfSourcesOf(ThreadState& state) {
-  return {state.perf_sources.data(), process.config.source_count};
-}
-
-void StartSource(ThreadState& state, std::size_t index, RingAccess& ring) {
+void StartSource(ThreadState& state, std::size_t index, RingAccess& ring, std::uint64_t period) {
   using recording::LossRecord;
   const recording::SourceConfig& config = process.config.sources[index];
-  PerfSource& source = state.perf_sources[index];
-  int error = 0;
+  LossRecord loss{LossRecord::kSourceFailed, 0, 1};
   if (config.kind != recording::SourceConfig::kCpuTimer) {
+    PerfSource& source = state.perf_sources[index];
     if (config.counted != 0) state.group_enabled_ns[config.group] = 0;
-    error = source.Start(config, state.tid, state.keeps_descriptors);
+    loss.error = source.Start(config, state.tid, state.keeps_descriptors, period);
+    if (loss.error == 0) {
+      loss = {LossRecord::kRegionsUncounted, static_cast<std::uint32_t>(source.descriptor_error()),
+              1};
+    }
   } else if (state.timer.config() == nullptr) {
-    error = state.timer.Start(config, state.tid);
+    loss.error = state.timer.Start(config, state.tid);
   }
-  const LossRecord loss =
-      error != 0 ? LossRecord{LossRecord::kSourceFailed, static_cast<std::uint32_t>(error), 1}
-                 : LossRecord{LossRecord::kRegionsUncounted,
-                              static_cast<std::uint32_t>(source.descriptor_error()), 1};
   if (loss.error != 0 && ring) ring.Write(loss);
 }
 
@@ -121,13 +116,13 @@ void OnThreadExit(void* value) {
   state.TakeBackRing(state.stack.high - 1);  // A cancellation may have cut a hook short.
   EndPapiThread(state);
   StopSources(state);
+  RemoveSignalStack(state.signal_stack());
   {
     RingAccess ring(state);
     RecordOwnClock(ring, Now(), /*ended=*/true);
   }
   state.tid = 0;
   state.stack = {};
-  RemoveSignalStack(state.signal_stack());
   ReleaseThreadState(state);
 }
 
@@ -140,7 +135,7 @@ stack_t ThreadState::signal_stack() {
           kSignalStackBytes};
 }
 
-void ThreadState::TakeBackRing(std::uintptr_t sp) {
+[[gnu::noinline]] void ThreadState::TakeBackRing(std::uintptr_t sp) {
   const auto is_on_stack = [this](std::uintptr_t at) { return at > stack.low && at < stack.high; };
   if (!is_on_stack(holder) || !is_on_stack(sp) ||
       (holder >= sp && reinterpret_cast<const RingAccess*>(holder)->state_ == this)) {
@@ -151,7 +146,8 @@ void ThreadState::TakeBackRing(std::uintptr_t sp) {
   holder = 0;
 }
 
-RingAccess::RingAccess(ThreadState* state, bool borrowed) : state_(state), borrowed_(borrowed) {
+STALLPROF_HOT_CODE RingAccess::RingAccess(ThreadState* state, bool borrowed)
+    : state_(state), borrowed_(borrowed) {
   const auto here = reinterpret_cast<std::uintptr_t>(this);
   if (state != nullptr && state->holder != 0) state->TakeBackRing(here);
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -169,7 +165,7 @@ RingAccess RingAccess::ForHook() {
   return {TakeSpareState(), true};
 }
 
-RingAccess::~RingAccess() {
+STALLPROF_HOT_CODE RingAccess::~RingAccess() {
   if (state_ == nullptr) return;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   state_->holder = 0;
@@ -218,7 +214,7 @@ void StartThread(ThreadState& state, StackBounds stack) {
   const recording::CpuClocks clocks = ReadCpuClocks(0);
   state.stack = stack;
   state.holder = 0;
-  state.sampler_ns = 0;
+  state.own_time = {};
   state.clock_recorded_ns = 0;
   state.destructor_rounds = 0;
   state.sources_parked = false;
@@ -247,15 +243,15 @@ void StartThread(ThreadState& state, StackBounds stack) {
 
 void StartSources(ThreadState& state) {
   RingAccess ring(state);
-  for (std::size_t i = 0; i < process.config.source_count; ++i) StartSource(state, i, ring);
+  for (std::size_t i = 0; i < process.config.source_count; ++i) StartSource(state, i, ring, 0);
   StartPapi(state, ring);
 }
 
-void RestartSource(ThreadState& state, std::size_t index) {
-  RingAccess ring(state);
-  if (!ring) return;
-  state.perf_sources[index].Stop();
-  StartSource(state, index, ring);
+void RestartSource(RingAccess& ring, std::size_t index, std::uint64_t period) {
+  PerfSource& source = ring.state().perf_sources[index];
+  if (period == 0) period = source.period();
+  source.Stop();
+  StartSource(ring.state(), index, ring, period);
 }
 
 void StopSources(ThreadState& state) {
@@ -267,7 +263,8 @@ void StopSources(ThreadState& state) {
 void RecordOwnClock(RingAccess& ring, std::uint64_t now_ns, bool ended) {
   ThreadState& state = ring.state();
   recording::ThreadClockRecord record{now_ns, state.tid, ended ? 1U : 0U, ReadCpuClocks(0),
-                                      state.sampler_ns};
+                                      state.own_time.measured_ns()};
+  record.estimated_ns = state.own_time.estimated_ns();
   Syscall(SYS_prctl, PR_GET_NAME, record.name.data());
   if (ring.Write(record)) state.clock_recorded_ns = now_ns;
   RecordPauses(ring, state, now_ns);
@@ -286,9 +283,17 @@ void RecordAllThreadClocks() {
     const ThreadState* state = state_in_use[index] ? states[index].load() : nullptr;
     const std::uint32_t tid = state == nullptr || state == current_thread ? 0 : state->tid.load();
     if (tid == 0) continue;
-    ring.Write(recording::ThreadClockRecord{now_ns, tid, 0, ReadCpuClocks(tid)});
+    ring.Write(recording::ThreadClockRecord{now_ns,
+                                            tid,
+                                            0,
+                                            ReadCpuClocks(tid),
+                                            state->own_time.measured_ns(),
+                                            {},
+                                            state->own_time.estimated_ns()});
     RecordPauses(ring, *state, now_ns);
   }
+  const std::uint64_t image_ns = ReadClock(CLOCK_PROCESS_CPUTIME_ID) - process.start_cpu_ns;
+  ring.Write(recording::ThreadClockRecord{now_ns, kWholeImage, 0, {image_ns}});
 }
 
 void SilenceAllThreads() {

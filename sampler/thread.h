@@ -12,6 +12,8 @@
 #include "sampler/block_sampler.h"
 #include "sampler/call_path.h"
 #include "sampler/cpu_timer.h"
+#include "sampler/hot.h"
+#include "sampler/own_time.h"
 #include "sampler/perf_source.h"
 #include "sampler/process.h"
 
@@ -22,6 +24,11 @@ class Regions;
 // Lives in zeroed memory of its own, above the thread's signal stack and the handler's stack. When
 // its thread ends it passes, with its ring, to a later thread.
 struct alignas(64) ThreadState {
+  // Generous, because it also serves handlers of the program that ask for SA_ONSTACK and set no
+  // stack.
+  static constexpr std::size_t kSignalStackBytes = std::size_t{256} * 1024;
+  static constexpr std::size_t kHandlerStackBytes = std::size_t{16} * 1024;
+
   std::size_t index;
   std::uint32_t ring_serial;  // The image that claimed `ring`.
   recording::RingWriter ring;
@@ -30,7 +37,7 @@ struct alignas(64) ThreadState {
   std::atomic<std::uint32_t> tid;  // 0 while no thread is being sampled.
   std::uint64_t start_ns;
   StackBounds stack;
-  std::uint64_t sampler_ns;
+  OwnTime own_time;
   std::uint64_t clock_recorded_ns;
   std::uint64_t paused_before_ns;  // The PauseSwitch's total when the thread started.
   std::uint64_t paused_cpu_ns;
@@ -42,6 +49,8 @@ struct alignas(64) ThreadState {
   std::byte* papi_stack_top;    // Null until a thread here has called PAPI.
   Regions* regions;             // Null until a thread here has used one.
   std::uint32_t marked_region;  // The last that the ring was told of.
+
+  PathRecorder path;  // A sample reads little past the start of this.
 
   BlockSampler blocks;
   std::uint64_t earned_at_ns;  // When, and at what CPU time, the budgets were last filled.
@@ -56,10 +65,23 @@ struct alignas(64) ThreadState {
 
   std::array<std::uint64_t, recording::kMaxSources> group_enabled_ns;  // As far as reported.
   std::array<PerfSource, recording::kMaxSources> perf_sources;
-  PathRecorder path;
 
-  // Measured by the wall clock, so a span long enough to be a lost time slice is left out.
-  void AddOwnTime(std::uint64_t span_ns) { sampler_ns += span_ns < 1'000'000 ? span_ns : 0; }
+  // A guess at the state of the thread that a signal came to, with no wait for its thread-locals.
+  static const ThreadState* Above(const stack_t& signal_stack) {
+    return reinterpret_cast<const ThreadState*>(
+        reinterpret_cast<std::uintptr_t>(signal_stack.ss_sp) + kSignalStackBytes +
+        kHandlerStackBytes);
+  }
+
+  // What a timer sample will touch. The first reads nothing, so `state` may be wrong.
+  [[gnu::always_inline]] static void PrefetchStart(const ThreadState* state) {
+    Prefetch(state, offsetof(ThreadState, path) + 384);
+    PathRecorder::PrefetchPaths(&state->path);
+  }
+  [[gnu::always_inline]] void PrefetchRest() const {
+    Prefetch(&ring.control());
+    Prefetch(ring.next(), 256);
+  }
 
   // Frees the ring if its holder is gone, which it is if it lies below a stack pointer at `sp` or
   // has been overwritten: a signal handler of the program can jump out of a hook.
@@ -68,6 +90,10 @@ struct alignas(64) ThreadState {
   void* handler_stack_top() { return this; }
   stack_t signal_stack();
 };
+
+inline std::span<PerfSource> PerfSourcesOf(ThreadState& state) {
+  return {state.perf_sources.data(), process.has_perf_sources ? process.config.source_count : 0};
+}
 
 // Null in a thread that is not being sampled.
 extern constinit thread_local ThreadState* current_thread __attribute__((visibility("hidden")));
@@ -156,7 +182,8 @@ void StartThread(ThreadState& state, StackBounds stack);
 
 // For the calling thread. Safe in the handler.
 void StartSources(ThreadState& state);
-void RestartSource(ThreadState& state, std::size_t index);
+// A perf source, at the period that it had unless another is given.
+void RestartSource(RingAccess& ring, std::size_t index, std::uint64_t period = 0);
 void StopSources(ThreadState& state);
 void RecordOwnClock(RingAccess& ring, std::uint64_t now_ns, bool ended);
 

@@ -18,7 +18,7 @@ std::size_t StackBytes(const pthread_attr_t* attributes) {
   return bytes;
 }
 
-bool OpensEvents() { return HasPerfSources() || UsesPapi(); }
+bool OpensEvents() { return process.has_perf_sources || UsesPapi(); }
 
 [[gnu::noinline]] void EnterThread(ThreadState& state) {
   // The C library keeps a thread's descriptor at the top of its stack.

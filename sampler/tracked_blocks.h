@@ -1,9 +1,10 @@
 // Which addresses start a tracked block, and which regions of the heap have been seen before.
 // Lock-free, and safe anywhere.
 //
-// A bitmap has the exact answer, but at a bit for every 16 bytes it would push the program's data
-// out of the cache if every free() read it. So free() reads a word for each 32 KiB region: a Bloom
-// filter, which is never wrong about a tracked block and rarely about another.
+// Every free() asks, so the first answer is one bit of one word for each 32 KiB region: never wrong
+// about a tracked block, and wrong about another once in 64 times for each that is in its region.
+// The exact answer is a list of the region's few tracked blocks, or a bitmap once it has had more.
+// So a heap costs 16 bytes for each region, and little of the cache.
 #pragma once
 
 #include <array>
@@ -18,10 +19,17 @@ class TrackedBlocks {
  public:
   bool MayHold(const void* block) const {
     const auto address = reinterpret_cast<std::uintptr_t>(block);
-    const Zone* zone = zones_[ZoneIndex(address)].load(std::memory_order_relaxed);
-    if (__builtin_expect(zone == nullptr, 0)) return false;
-    const std::uint64_t word = zone->regions[RegionIndex(address)].load(std::memory_order_relaxed);
-    return ((word >> FirstBit(address)) & (word >> SecondBit(address)) & 1) != 0;
+    const std::uint64_t filter = filters_[FilterIndex(address)].load(std::memory_order_relaxed);
+    return ((filter >> (address / kGranuleBytes % 64)) & 1) != 0;
+  }
+
+  bool Holds(const void* block) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(block);
+    Zone* zone = zones_[ZoneIndex(address)].load(std::memory_order_relaxed);
+    if (zone == nullptr) return false;
+    const std::uint64_t region = zone->RegionOf(address).load(std::memory_order_acquire);
+    if ((region & kDense) == 0) return PlaceInList(region, address) >= 0;
+    return (zone->StartsAround(address).load(std::memory_order_relaxed) & StartBit(address)) != 0;
   }
 
   static bool CanHold(std::uintptr_t address) {
@@ -40,42 +48,63 @@ class TrackedBlocks {
   static constexpr int kAddressBits = 48;
   static constexpr int kZoneBits = 30;
   static constexpr std::size_t kZoneBytes = std::size_t{1} << kZoneBits;
+  static constexpr std::size_t kRegionBytes = recording::kHeapRegionBytes;
   static constexpr std::size_t kGranuleBytes = 16;
   static constexpr std::size_t kBytesPerWord = 64 * kGranuleBytes;
+  // Regions that lie a multiple of this many zones apart share a filter.
+  static constexpr std::size_t kFilteredZones = 16;
 
-  // A region's word: 48 bits of filter, a bit for having been seen, and a count of additions, by
-  // which a removal that rebuilds the filter notices one that came meanwhile.
-  static constexpr std::uint64_t kSeen = std::uint64_t{1} << 48;
-  static constexpr std::uint64_t kOneAddition = kSeen << 1;
-  static unsigned FirstBit(std::uintptr_t address) { return (address >> 4) % 32; }
-  static unsigned SecondBit(std::uintptr_t address) { return 32 + (address >> 9) % 16; }
-  static std::uint64_t FilterBits(std::uintptr_t address) {
-    return (std::uint64_t{1} << FirstBit(address)) | (std::uint64_t{1} << SecondBit(address));
-  }
+  // A region's word: up to five entries from the bottom, and two flags.
+  static constexpr int kEntryBits = 12;
+  static constexpr std::uint64_t kEntryMask = (1 << kEntryBits) - 1;
+  static constexpr std::uint64_t kListMask = (std::uint64_t{1} << (5 * kEntryBits)) - 1;
+  static constexpr std::uint64_t kSeen = std::uint64_t{1} << 62;
+  static constexpr std::uint64_t kDense = std::uint64_t{1} << 63;  // For good: see the bitmap.
 
   // For 1 GiB of addresses: 8 MiB of address space, of which only the used pages are real.
   struct Zone {
-    std::array<std::atomic<std::uint64_t>, kZoneBytes / recording::kHeapRegionBytes> regions;
+    Zone* next_sharer;
+    std::array<std::atomic<std::uint64_t>, kZoneBytes / kRegionBytes> regions;
     std::array<std::atomic<std::uint64_t>, kZoneBytes / kBytesPerWord> starts;
 
+    std::atomic<std::uint64_t>& RegionOf(std::uintptr_t address) {
+      return regions[address % kZoneBytes / kRegionBytes];
+    }
     std::atomic<std::uint64_t>& StartsAround(std::uintptr_t address) {
       return starts[address % kZoneBytes / kBytesPerWord];
     }
   };
 
+  static std::size_t FilterIndex(std::uintptr_t address) {
+    return address / kRegionBytes % (kFilteredZones * kZoneBytes / kRegionBytes);
+  }
   static std::size_t ZoneIndex(std::uintptr_t address) {
     return (address >> kZoneBits) % (std::size_t{1} << (kAddressBits - kZoneBits));
-  }
-  static std::size_t RegionIndex(std::uintptr_t address) {
-    return address % kZoneBytes / recording::kHeapRegionBytes;
   }
   static std::uint64_t StartBit(std::uintptr_t address) {
     return std::uint64_t{1} << (address / kGranuleBytes % 64);
   }
-  static std::uint64_t FilterOfRegion(Zone& zone, std::uintptr_t address);
-  Zone* MakeZone(std::uintptr_t address);
+  static std::uint64_t EntryOf(std::uintptr_t address) {
+    return (address % kRegionBytes + kRegionBytes) / kGranuleBytes;  // Never 0.
+  }
+  // The entry's lowest bit, or -1.
+  static int PlaceInList(std::uint64_t region, std::uintptr_t address) {
+    int place = 0;
+    for (std::uint64_t list = region & kListMask; list != 0; list >>= kEntryBits) {
+      if ((list & kEntryMask) == EntryOf(address)) return place;
+      place += kEntryBits;
+    }
+    return -1;
+  }
 
+  Zone* MakeZone(std::uintptr_t address);
+  static void Insert(Zone& zone, std::uintptr_t address);
+  static bool Erase(Zone& zone, std::uintptr_t address);
+  bool NeedsFilterBit(std::uintptr_t address) const;
+
+  std::array<std::atomic<std::uint64_t>, kFilteredZones * kZoneBytes / kRegionBytes> filters_{};
   std::array<std::atomic<Zone*>, std::size_t{1} << (kAddressBits - kZoneBits)> zones_{};
+  std::array<std::atomic<Zone*>, kFilteredZones> sharers_{};  // Lists of zones that share filters.
 };
 
 extern constinit TrackedBlocks tracked_blocks __attribute__((visibility("hidden")));

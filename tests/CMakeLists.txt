@@ -29,6 +29,9 @@ add_executable(unit_tests
   recording/recording_test.cc
   report/formats_test.cc
   sampler/block_sampler_test.cc
+  sampler/pace_test.cc
+  sampler/tracked_blocks_test.cc
+  ../sampler/tracked_blocks.cc
   unwind/walker_test.cc)
 target_link_libraries(unit_tests PRIVATE collect report unwind_core GTest::gmock GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE -O1)

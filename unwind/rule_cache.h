@@ -53,33 +53,47 @@ inline std::optional<ShortRule> Shorten(const FrameRules& rules) {
 class RuleCache {
  public:
   std::optional<ShortRule> Find(std::uint64_t key) const {
-    const Entry& entry = entries_[Slot(key)];
-    const std::uint64_t rule = entry.rule.load(std::memory_order_relaxed);
-    if (rule == 0 || (entry.check.load(std::memory_order_relaxed) ^ rule) != key) {
-      return std::nullopt;
+    for (const Entry& entry : sets_[SetOf(key)]) {
+      const std::uint64_t rule = entry.rule.load(std::memory_order_relaxed);
+      if ((entry.check.load(std::memory_order_relaxed) ^ rule) == key && rule != 0) {
+        return std::bit_cast<ShortRule>(rule);
+      }
     }
-    return std::bit_cast<ShortRule>(rule);
+    return std::nullopt;
   }
 
+  const void* PlaceOf(std::uint64_t key) const { return &sets_[SetOf(key)]; }
+
+  // The oldest entry of the set makes way.
   void Store(std::uint64_t key, ShortRule rule) {
-    Entry& entry = entries_[Slot(key)];
-    const auto word = std::bit_cast<std::uint64_t>(rule);
-    entry.rule.store(word, std::memory_order_relaxed);
-    entry.check.store(key ^ word, std::memory_order_relaxed);
+    auto word = std::bit_cast<std::uint64_t>(rule);
+    std::uint64_t check = key ^ word;
+    for (Entry& entry : sets_[SetOf(key)]) {
+      word = Replace(entry.rule, word);
+      check = Replace(entry.check, check);
+    }
   }
 
  private:
-  static constexpr int kSlotBits = 13;
+  static constexpr int kSetBits = 11;
   struct Entry {
     std::atomic<std::uint64_t> check;
     std::atomic<std::uint64_t> rule;
   };
 
-  static std::size_t Slot(std::uint64_t key) {
-    return (key * 0x9e3779b97f4a7c15) >> (64 - kSlotBits);
+  static std::uint64_t Replace(std::atomic<std::uint64_t>& place, std::uint64_t value) {
+    const std::uint64_t before = place.load(std::memory_order_relaxed);
+    place.store(value, std::memory_order_relaxed);
+    return before;
   }
 
-  std::array<Entry, std::size_t{1} << kSlotBits> entries_{};
+  // Code that lies together has its sets in one page, so that a walk meets few pages.
+  static std::size_t SetOf(std::uint64_t key) {
+    constexpr std::uint64_t kMix = 0x9e3779b97f4a7c15;
+    return (((key >> 12) * kMix) >> (64 - kSetBits)) ^ ((key * kMix) >> 58);
+  }
+
+  alignas(64) std::array<std::array<Entry, 4>, std::size_t{1} << kSetBits> sets_{};
 };
 
 }  // namespace stallprof::unwind

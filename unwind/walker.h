@@ -43,9 +43,11 @@ class Walker {
 
   // True if the walk reached the thread's first frame.
   bool Walk() {
-    Step end = WalkOnce(/*use_short_rules=*/true);
+    Step end = Step::kNeedsRegister;
     // Short rules forget most registers, which a rare frame further out turns out to need.
-    if (end == Step::kNeedsRegister) end = WalkOnce(/*use_short_rules=*/false);
+    for (int pass = 0; pass < 2 && end == Step::kNeedsRegister; ++pass) {
+      end = WalkOnce(/*use_short_rules=*/pass == 0);
+    }
     return end == Step::kOutermost;
   }
 
@@ -84,6 +86,11 @@ class Walker {
     if (module != nullptr && use_short_rules) {
       if (const std::optional<ShortRule> rule = cache_.Find(key)) return Apply(*rule);
     }
+    return StepByTables(module, pc, key, interrupted);
+  }
+
+  [[gnu::noinline]] Step StepByTables(const CodeModule* module, std::uint64_t pc, std::uint64_t key,
+                                      bool interrupted) {
     if (StepOverSignalTrampoline(memory_, space_.current)) return Step::kInterrupted;
     FrameDescription& description = space_.description;
     if (module == nullptr || !FindDescription(module->tables, pc, description)) {

@@ -51,6 +51,12 @@ inline bool JustLeftKernel(const ucontext_t& context) {
   return IsReadable(before) && *reinterpret_cast<const std::uint32_t*>(before) == kSvc;
 }
 
+inline bool MayHaveLeftKernel(const ucontext_t& /*context*/) { return true; }
+
+inline const void* StackPointer(const ucontext_t& context) {
+  return reinterpret_cast<const void*>(context.uc_mcontext.sp);
+}
+
 inline long SystemCallResult(const ucontext_t& context) {
   return static_cast<long>(context.uc_mcontext.regs[0]);
 }

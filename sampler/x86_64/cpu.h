@@ -42,6 +42,17 @@ inline bool JustLeftKernel(const ucontext_t& context) {
   return registers[REG_RCX] == registers[REG_RIP] || (registers[REG_EFL] & kResumeFlag) != 0;
 }
 
+// False only if the signal surely found the thread in user mode. A call that is to be restarted has
+// been stepped back by two bytes.
+inline bool MayHaveLeftKernel(const ucontext_t& context) {
+  const greg_t* registers = context.uc_mcontext.gregs;
+  return JustLeftKernel(context) || registers[REG_RCX] == registers[REG_RIP] + 2;
+}
+
+inline const void* StackPointer(const ucontext_t& context) {
+  return reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RSP]);
+}
+
 inline long SystemCallResult(const ucontext_t& context) {
   return context.uc_mcontext.gregs[REG_RAX];
 }

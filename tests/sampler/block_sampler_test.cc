@@ -10,7 +10,7 @@ namespace {
 
 BlockSampler Seeded() {
   BlockSampler sampler{};
-  sampler.Reset(12345);
+  sampler.Reset(12345, 10'000);
   return sampler;
 }
 
