@@ -1,10 +1,10 @@
-// What one timer sample costs, 30 frames deep, beside an empty handler on the same timer.
+// What samples cost, 30 frames deep, beside an empty handler on the same source.
 //
-//   stallprof run -q -e time@f100 sample_cost [SECONDS]
+//   stallprof run -q -e time@f100 -m none sample_cost [SECONDS]
 //
-// A loop reads the clock, and notes the gap that each of the kernel's ticks makes in it. From tick
-// to tick the timer is off, served by an empty handler, or served by the sampler, so the caches are
-// as cold as in a real run. Prints the median gaps as JSON.
+// A loop reads the clock, and adds up the gaps in which it did not run. From one of the kernel's
+// ticks to the next the source is off, served by an empty handler, or served by the sampler, so the
+// caches are as cold as in a real run. Prints the median sums as JSON.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -26,18 +26,19 @@ Nanoseconds Tick() {
 }
 
 // Waits for the next tick, and then half a tick more.
-Nanoseconds LongestGap(Nanoseconds tick) {
-  Nanoseconds longest{};
+Nanoseconds SumOfGaps(Nanoseconds tick) {
+  constexpr Nanoseconds kShortestGap{1000};
+  Nanoseconds sum{};
   Clock::time_point last = Clock::now();
   const auto end = last -
                    last.time_since_epoch() % std::chrono::duration_cast<Clock::duration>(tick) +
                    1.5 * tick;
   while (last < end) {
     const Clock::time_point now = Clock::now();
-    longest = std::max<Nanoseconds>(longest, now - last);
+    if (now - last > kShortestGap) sum += now - last;
     last = now;
   }
-  return longest;
+  return sum;
 }
 
 double Median(std::vector<Nanoseconds>& gaps) {
@@ -54,12 +55,12 @@ void Measure(double seconds) {
   do {
     for (const Turn turn : order) {
       signal.Install(turn == kSampler ? signal.own_handler() : SampleSignal::EmptyHandler);
-      signal.FireAtNextTick(turn != kOff);
-      gaps[turn].push_back(LongestGap(tick));
+      signal.SwitchSource(turn != kOff);
+      gaps[turn].push_back(SumOfGaps(tick));
     }
     std::ranges::next_permutation(order);
   } while (3 * tick.count() * static_cast<double>(gaps[kOff].size()) < 1e9 * seconds);
-  std::printf("{\"tick_ns\": %.0f, \"empty_ns\": %.0f, \"sampler_ns\": %.0f}\n", Median(gaps[kOff]),
+  std::printf("{\"off_ns\": %.0f, \"empty_ns\": %.0f, \"sampler_ns\": %.0f}\n", Median(gaps[kOff]),
               Median(gaps[kEmpty]), Median(gaps[kSampler]));
 }
 

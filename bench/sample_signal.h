@@ -2,6 +2,7 @@
 // since the C library's functions hide it.
 #pragma once
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,16 +16,15 @@ namespace stallprof::bench {
 
 class SampleSignal {
  public:
-  // Catches one of the calling thread's timer signals, and ends the program if none comes.
+  // Catches one of the calling thread's samples, and ends the program if none comes.
   SampleSignal() {
     const std::uint64_t mask = std::uint64_t{1} << (SIGURG - 1);
     const timespec no_wait{};
     const std::clock_t deadline = std::clock() + CLOCKS_PER_SEC;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &mask, nullptr, sizeof mask);
-    while (syscall(SYS_rt_sigtimedwait, &mask, &info_, &no_wait, sizeof mask) != SIGURG ||
-           info_.si_code != SI_TIMER) {
+    while (syscall(SYS_rt_sigtimedwait, &mask, &info_, &no_wait, sizeof mask) != SIGURG) {
       if (std::clock() < deadline) continue;
-      std::fputs("No timer sample came. Run this under `stallprof run -e time@f100`.\n", stderr);
+      std::fputs("No sample came. Run this under `stallprof run -e time@f100`.\n", stderr);
       std::exit(1);
     }
     syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &mask, nullptr, sizeof mask);
@@ -42,10 +42,14 @@ class SampleSignal {
     syscall(SYS_rt_sigaction, SIGURG, &action, nullptr, sizeof action.mask);
   }
 
-  // Once, or else never.
-  void FireAtNextTick(bool fires) const {
-    const itimerspec times{{}, {0, fires ? 1 : 0}};
-    syscall(SYS_timer_settime, info_.si_timerid, 0, &times, nullptr);
+  // The POSIX timer then fires once, at the next tick, and a perf event at its own rate.
+  void SwitchSource(bool on) const {
+    const itimerspec times{{}, {0, on ? 1 : 0}};
+    if (info_.si_code == SI_TIMER) {
+      syscall(SYS_timer_settime, info_.si_timerid, 0, &times, nullptr);
+    } else {
+      prctl(on ? PR_TASK_PERF_EVENTS_ENABLE : PR_TASK_PERF_EVENTS_DISABLE);
+    }
   }
 
   // A copy of the signal that was caught.

@@ -3,6 +3,7 @@
 import json
 import statistics
 import subprocess
+import time
 from collections import defaultdict
 
 from suite import Suite, gperftools, output_of, print_table, timed
@@ -29,13 +30,18 @@ def hot_paths(suite: Suite) -> None:
 
 
 def one_sample(suite: Suite) -> None:
-    prefix = suite.prefix(suite.new_directory(), "-e", "time@f100", "-m", "none")
-    gaps = json.loads(output_of(*prefix, suite.build / "bench/sample_cost", 40))
-    empty, sampler = (gaps[key] - gaps["tick_ns"] for key in ("empty_ns", "sampler_ns"))
-    print_table("A timer sample 30 frames deep, µs with cold caches",
-                [["empty handler", f"{empty / 1000:.1f}"], ["sampler", f"{sampler / 1000:.1f}"]])
-    suite.judge("a sample", f"{sampler / empty:.2f} of an empty handler", "at most 1.25",
-                sampler <= 1.25 * empty)
+    tick_seconds = time.clock_getres(6)  # CLOCK_MONOTONIC_COARSE
+    rows = [["source", "empty handler", "sampler"]]
+    for name, event, samples, seconds in (("the tick timer", "time@f100", 1.0, 40),
+                                          ("perf's timer at 4 kHz", "task-clock@f4000",
+                                           4000 * tick_seconds, 10)):
+        prefix = suite.prefix(suite.new_directory(), "-e", event, "-m", "none")
+        gaps = json.loads(output_of(*prefix, suite.build / "bench/sample_cost", seconds))
+        empty, ours = ((gaps[key] - gaps["off_ns"]) / samples for key in ("empty_ns", "sampler_ns"))
+        rows.append([name, f"{empty / 1000:.1f}", f"{ours / 1000:.1f}"])
+        suite.judge(f"a sample from {name}", f"{ours / empty:.2f} of an empty handler",
+                    "at most 1.25", ours <= 1.25 * empty)
+    print_table("A sample 30 frames deep, µs", rows)
 
 
 def start_up(suite: Suite) -> None:

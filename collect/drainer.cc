@@ -61,6 +61,7 @@ void Drainer::FindNewRings() {
 }
 
 void Drainer::MarkEndedImages() {
+  FindNewRings();
   std::set<std::uint32_t> later_pids;
   for (auto entry = images_.rbegin(); entry != images_.rend(); ++entry) {
     Image& image = entry->second;
@@ -71,6 +72,7 @@ void Drainer::MarkEndedImages() {
     if (!image.start_ticks) image.start_ticks = start;
     image.ended = !start || (*start != 0 && *image.start_ticks != 0 && start != image.start_ticks);
   }
+  FindNewRings();  // Those that an image claimed just before it ended.
 }
 
 void Drainer::DrainRing(Ring& ring, std::string& chunk) {
@@ -105,7 +107,8 @@ void Drainer::DrainRing(Ring& ring, std::string& chunk) {
 }
 
 // After one failure a file takes no more, since call paths depend on the records before them.
-void Drainer::Write(std::uint32_t serial, Image& image, std::string& chunk) {
+void Drainer::Write(std::uint32_t serial, Image& image) {
+  const std::string chunk = std::exchange(image.chunk, {});
   if (chunk.empty()) return;
   absl::Status status;
   if (!image.write_failed && !image.file) {
@@ -124,18 +127,19 @@ void Drainer::Write(std::uint32_t serial, Image& image, std::string& chunk) {
       unwritten_samples_ += type == RecordType::kSample ? 1 : 0;
     });
   }
-  chunk.clear();
 }
 
-void Drainer::DrainImages() {
-  std::string chunk;
+void Drainer::DrainImages(bool may_keep) {
+  constexpr std::size_t kChunkBytes = std::size_t{1} << 20;
   for (auto& [serial, image] : images_) {
     for (Ring& ring : image.rings) {
-      DrainRing(ring, chunk);
-      if (chunk.size() > recording::kMaxChunkBytes / 4) Write(serial, image, chunk);
+      DrainRing(ring, image.chunk);
+      if (image.chunk.size() > kChunkBytes) Write(serial, image);
     }
-    if (image.ended) recording::AppendRecord(chunk, recording::ProcessEndRecord{MonotonicNow()});
-    Write(serial, image, chunk);
+    if (image.ended) {
+      recording::AppendRecord(image.chunk, recording::ProcessEndRecord{MonotonicNow()});
+    }
+    if (image.ended || !may_keep) Write(serial, image);
     if (!image.ended) continue;
     for (const Ring& ring : image.rings) {
       recording::RingControl& control = segment_.header().rings[ring.index];
@@ -148,10 +152,13 @@ void Drainer::DrainImages() {
 }
 
 void Drainer::Drain() {
-  FindNewRings();
   MarkEndedImages();
-  FindNewRings();  // Those that an image claimed just before it ended.
-  DrainImages();
+  DrainImages(/*may_keep=*/false);
+}
+
+void Drainer::MakeRoom() {
+  MarkEndedImages();
+  DrainImages(/*may_keep=*/true);
 }
 
 bool Drainer::ProcessesRemain() const {
@@ -168,7 +175,7 @@ bool Drainer::ImageIsExpected() const {
 void Drainer::EndAll() {
   FindNewRings();
   for (auto& [serial, image] : images_) image.ended = true;
-  DrainImages();
+  DrainImages(/*may_keep=*/false);
 }
 
 void Drainer::Describe(recording::Outcome& outcome) const {

@@ -23,6 +23,8 @@ class Drainer {
   // Empties every ring, ends the recordings of images that are gone, and frees their rings. It
   // goes on emptying the rings when the disk is full.
   void Drain();
+  // The same, but it may keep records back for the next Drain: larger chunks pack better.
+  void MakeRoom();
 
   bool ProcessesRemain() const;
   // Whether a program that was just spawned may still be on its way to the segment.
@@ -46,6 +48,7 @@ class Drainer {
     std::uint32_t pid = 0;
     std::optional<std::uint64_t> start_ticks;
     std::vector<Ring> rings;
+    std::string chunk;  // Not yet written.
     std::optional<recording::FileWriter> file;
     bool write_failed = false;
     bool ended = false;
@@ -54,8 +57,8 @@ class Drainer {
   void FindNewRings();
   void MarkEndedImages();
   void DrainRing(Ring& ring, std::string& chunk);
-  void Write(std::uint32_t serial, Image& image, std::string& chunk);
-  void DrainImages();
+  void Write(std::uint32_t serial, Image& image);
+  void DrainImages(bool may_keep);
 
   const SharedSegment& segment_;
   std::filesystem::path launch_path_;

@@ -156,11 +156,18 @@ int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
   // The program is reaped last, so that no signal is relayed to a pid that is free again.
   siginfo_t ended{};
   // The first sleep is short, since a program that leaves the process group does so at once.
-  for (auto sleep = kDrainInterval / 20; ended.si_pid == 0; sleep = kDrainInterval) {
-    segment.Sleep(sleep);
+  using Clock = std::chrono::steady_clock;
+  for (Clock::time_point due = Clock::now() + kDrainInterval / 20; ended.si_pid == 0;) {
+    const bool is_for_room = segment.Sleep(std::chrono::ceil<std::chrono::milliseconds>(
+        std::max(due - Clock::now(), Clock::duration())));
     if (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) break;
     outcome.end_ns = MonotonicNow();
-    drainer.Drain();
+    if (is_for_room && ended.si_pid == 0 && Clock::now() < due) {
+      drainer.MakeRoom();
+    } else {
+      drainer.Drain();
+      due = Clock::now() + kDrainInterval;
+    }
     relay.FollowJobControl();
   }
   int status = 0;

@@ -77,10 +77,10 @@ bool SharedSegment::OthersAreAttached() const {
   return shmctl(id_, IPC_STAT, &status) == 0 && status.shm_nattch > 1;
 }
 
-void SharedSegment::Sleep(std::chrono::milliseconds longest) const {
+bool SharedSegment::Sleep(std::chrono::milliseconds longest) const {
   const timespec timeout{longest.count() / 1000, longest.count() % 1000 * 1'000'000};
   syscall(SYS_futex, &header_->wake, FUTEX_WAIT, 0, &timeout);
-  header_->wake = 0;
+  return header_->wake.exchange(0) == recording::kWokenByRing;
 }
 
 }  // namespace stallprof::collect

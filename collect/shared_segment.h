@@ -28,8 +28,8 @@ class SharedSegment {
   std::string Name() const;
   bool OthersAreAttached() const;
 
-  // Returns early if a ring is half full or a signal arrives.
-  void Sleep(std::chrono::milliseconds longest) const;
+  // Returns early if a ring is half full or a signal arrives, and true in the first case alone.
+  bool Sleep(std::chrono::milliseconds longest) const;
 
  private:
   SharedSegment(int id, void* memory, const recording::SamplerConfig& config);

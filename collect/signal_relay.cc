@@ -108,7 +108,7 @@ void OnSignal(int number, siginfo_t* info, void* /*context*/) {
   } else if (!is_own && number != SIGCHLD) {
     Forward(number, *info);
   }
-  shared->wake = 1;
+  shared->wake |= recording::kWokenBySignal;
   errno = saved_errno;
 }
 

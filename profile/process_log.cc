@@ -32,6 +32,7 @@ class LogReader : public ThreadFollower {
 
   void OnThreadClock(const recording::ThreadClockRecord& record) override {
     Saw(record.time_ns);
+    if (record.tid == 0) image_cpu_ns_ = record.clocks.total_ns;
     const auto known = by_tid_.find(record.tid);
     if (known == by_tid_.end()) return;
     LoggedThread& thread = log_.threads[known->second];
@@ -109,10 +110,26 @@ class LogReader : public ThreadFollower {
     log_.end_noticed_ns = record.noticed_ns;
   }
 
+  // A thread cannot read its clock after the kernel has taken it down, which is much of a short
+  // one's time. So the threads that ended share what the image's clock has beyond theirs.
+  void ShareOutEndings() {
+    constexpr std::uint64_t kLongestEndingNs = 100'000;  // More is some thread that we never saw.
+    std::uint64_t rest_ns = image_cpu_ns_;
+    std::uint64_t ended = 0;
+    for (const LoggedThread& thread : log_.threads) {
+      rest_ns -= std::min(rest_ns, thread.clocks.total_ns - thread.start.clocks.total_ns);
+      ended += thread.ended ? 1 : 0;
+    }
+    for (LoggedThread& thread : log_.threads) {
+      if (thread.ended) thread.clocks.total_ns += std::min(rest_ns / ended, kLongestEndingNs);
+    }
+  }
+
  private:
   void Saw(std::uint64_t time_ns) { log_.last_seen_ns = std::max(log_.last_seen_ns, time_ns); }
 
   ProcessLog& log_;
+  std::uint64_t image_cpu_ns_ = 0;
   absl::flat_hash_map<std::uint64_t, std::size_t> by_tid_;
   absl::flat_hash_map<std::vector<recording::Frame>, std::uint32_t> sites_;
   absl::flat_hash_map<std::string, std::uint32_t> data_names_;
@@ -127,6 +144,7 @@ absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path,
   const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log.chunks);
   if (!end.ok()) return end.status();
   log.file_end = *end;
+  reader.ShareOutEndings();
   return log;
 }
 

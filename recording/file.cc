@@ -13,6 +13,8 @@
 #include <memory>
 #include <utility>
 
+#include "recording/packing.h"
+
 namespace stallprof::recording {
 namespace {
 
@@ -24,13 +26,13 @@ constexpr FileHeader kFileHeader{{"stallprof\r\n"}, kFormatVersion};
 
 struct ChunkHeader {
   std::uint32_t stored_bytes;
-  std::uint32_t record_bytes;
+  std::uint32_t packed_bytes;
   std::uint64_t checksum;
 };
 
 // Seeded with the length, so that the sum covers the chunk's header too.
-std::uint64_t Checksum(std::string_view stored, std::uint32_t record_bytes) {
-  return XXH3_64bits_withSeed(stored.data(), stored.size(), record_bytes);
+std::uint64_t Checksum(std::string_view stored, std::uint32_t packed_bytes) {
+  return XXH3_64bits_withSeed(stored.data(), stored.size(), packed_bytes);
 }
 
 absl::Status WriteError(const std::filesystem::path& path, int error) {
@@ -87,18 +89,19 @@ absl::StatusOr<FileWriter> FileWriter::Create(const std::filesystem::path& path,
 
 absl::Status FileWriter::Append(std::string_view records) {
   if (records.size() > kMaxChunkBytes) return WriteError(path_, EFBIG);
+  const std::string packed = Pack(records);
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
-  std::string chunk(sizeof(ChunkHeader) + ZSTD_compressBound(records.size()), '\0');
+  std::string chunk(sizeof(ChunkHeader) + ZSTD_compressBound(packed.size()), '\0');
   char* const stored = chunk.data() + sizeof(ChunkHeader);
   const std::size_t stored_bytes =
-      ZSTD_compressCCtx(context.get(), stored, chunk.size() - sizeof(ChunkHeader), records.data(),
-                        records.size(), /*compressionLevel=*/1);
+      ZSTD_compressCCtx(context.get(), stored, chunk.size() - sizeof(ChunkHeader), packed.data(),
+                        packed.size(), /*compressionLevel=*/3);
   if (ZSTD_isError(stored_bytes) != 0) return WriteError(path_, ENOMEM);
 
-  const auto record_bytes = static_cast<std::uint32_t>(records.size());
-  const ChunkHeader header{static_cast<std::uint32_t>(stored_bytes), record_bytes,
-                           Checksum({stored, stored_bytes}, record_bytes)};
+  const auto packed_bytes = static_cast<std::uint32_t>(packed.size());
+  const ChunkHeader header{static_cast<std::uint32_t>(stored_bytes), packed_bytes,
+                           Checksum({stored, stored_bytes}, packed_bytes)};
   std::memcpy(chunk.data(), &header, sizeof header);
   chunk.resize(sizeof header + stored_bytes);
 
@@ -134,23 +137,26 @@ absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
   }
 
   std::string stored;
+  std::string packed;
   std::string records;
   while (file.peek() != std::ifstream::traits_type::eof()) {
     ChunkHeader chunk{};
     if (!read(&chunk, sizeof chunk)) return FileEnd::kTorn;
-    if (chunk.record_bytes > kMaxChunkBytes ||
-        chunk.stored_bytes > ZSTD_compressBound(chunk.record_bytes)) {
+    if (chunk.packed_bytes > kMaxChunkBytes + 1 ||
+        chunk.stored_bytes > ZSTD_compressBound(chunk.packed_bytes)) {
       return FileEnd::kDamaged;
     }
     stored.resize(chunk.stored_bytes);
     if (!read(stored.data(), stored.size())) return FileEnd::kTorn;
-    if (Checksum(stored, chunk.record_bytes) != chunk.checksum) return FileEnd::kDamaged;
-    records.resize(chunk.record_bytes);
-    if (ZSTD_decompress(records.data(), records.size(), stored.data(), stored.size()) !=
-        records.size()) {
+    if (Checksum(stored, chunk.packed_bytes) != chunk.checksum) return FileEnd::kDamaged;
+    packed.resize(chunk.packed_bytes);
+    if (ZSTD_decompress(packed.data(), packed.size(), stored.data(), stored.size()) !=
+        packed.size()) {
       return FileEnd::kDamaged;
     }
-    if (!visit(records)) break;
+    const bool is_packed = header.version >= 2;
+    if (is_packed && !Unpack(packed, kMaxChunkBytes, records)) return FileEnd::kDamaged;
+    if (!visit(is_packed ? records : packed)) break;
   }
   return FileEnd::kWhole;
 }

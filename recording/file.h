@@ -14,7 +14,7 @@
 
 namespace stallprof::recording {
 
-constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::uint32_t kFormatVersion = 2;
 constexpr std::size_t kMaxChunkBytes = std::size_t{16} << 20;
 
 template <typename Plain>

@@ -116,9 +116,11 @@ class PauseSwitch {
   std::atomic<std::uint64_t> past_ns_;
 };
 
+enum WakeCause : std::uint32_t { kWokenByRing = 1, kWokenBySignal = 2 };
+
 struct SegmentHeader {
   SamplerConfig config;
-  std::atomic<std::uint32_t> wake;  // The futex that the launcher sleeps on; 1 wakes it.
+  std::atomic<std::uint32_t> wake;  // The futex that the launcher sleeps on; WakeCauses wake it.
   PauseSwitch pause;
   std::atomic<std::uint32_t> last_serial;
   std::atomic<std::uint32_t> rings_in_use;  // No ring past this many has ever been claimed.

@@ -16,18 +16,27 @@ namespace {
 using recording::AllocationRecord;
 
 constinit std::array<std::atomic<std::uint8_t>, 16384> large_blocks_seen{};
+constinit std::atomic<std::uint32_t> modest_blocks = 0;
 
 // Whether this is one of the first large blocks of its caller, stack depth and size class. These
 // are tracked even when some other site has spent the budget. The depth tells apart the users of
-// one wrapper.
+// one wrapper. A recursive program has depths without end, so a block that fits in the cache has
+// this right only at first.
 bool IsNovel(std::size_t bytes, const void* caller, std::uint64_t depth) {
   constexpr std::uint8_t kFirstFew = 4;
+  constexpr std::size_t kModestBytes = std::size_t{128} * 1024;
+  constexpr std::uint32_t kMostModestBlocks = 256;
+  if (bytes < kModestBytes && modest_blocks.load(std::memory_order_relaxed) >= kMostModestBlocks) {
+    return false;
+  }
   const std::uint64_t key =
       reinterpret_cast<std::uint64_t>(caller) ^ (depth << 32) ^ (std::bit_width(bytes) << 56);
   std::atomic<std::uint8_t>& seen = large_blocks_seen[(key * 0x9e3779b97f4a7c15) >> 50];
   const std::uint8_t count = seen.load(std::memory_order_relaxed);
-  if (count < kFirstFew) seen.store(count + 1, std::memory_order_relaxed);
-  return count < kFirstFew;
+  if (count >= kFirstFew) return false;
+  seen.store(count + 1, std::memory_order_relaxed);
+  if (bytes < kModestBytes) ++modest_blocks;
+  return true;
 }
 
 // Tells sites apart without a walk. The return addresses into the program that lie just above the
@@ -87,8 +96,6 @@ void ChargeSkippedCalls(ThreadState& state, std::size_t bytes) {
 }  // namespace
 
 constinit thread_local Countdown countdown{};
-
-bool TracksHeap() { return !Next().allocator_is_sanitizer && process.config.track_heap; }
 
 void PassOverBlock(std::size_t bytes) {
   constexpr std::uint16_t kMeanLog2 = 18;

@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "sampler/block_sampler.h"
+#include "sampler/next.h"
+#include "sampler/process.h"
 #include "sampler/tracked_blocks.h"
 
 namespace stallprof::sampler {
@@ -22,7 +24,7 @@ extern constinit thread_local Countdown countdown __attribute__((visibility("hid
       bytes < kLargeBlockBytes && (countdown.bytes -= static_cast<std::int64_t>(bytes)) >= 0, 1);
 }
 
-bool TracksHeap();
+inline bool TracksHeap() { return !Next().allocator_is_sanitizer && process.config.track_heap; }
 // Instead of ConsiderBlock where the heap is not tracked, so that the thread rarely asks again.
 void PassOverBlock(std::size_t bytes);
 

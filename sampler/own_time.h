@@ -33,10 +33,10 @@ class OwnTime {
   }
 
   // The kernel stamps a perf sample in the middle of its work. From there to the handler is
-  // `lag_ns`; the interrupt's entry and the return from the signal take about as long again.
+  // `lag_ns`; the interrupt's entry and the return from the signal take about half as long again.
   std::uint64_t PerfDeliveryNs(std::uint64_t lag_ns) {
     if (lag_ns < kSlowNs / 2) last_lag_ns_ = lag_ns;
-    return 2 * last_lag_ns_;
+    return last_lag_ns_ + last_lag_ns_ / 2;
   }
 
  private:

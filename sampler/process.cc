@@ -165,7 +165,7 @@ void StopForSandbox() {
 
 void WakeLauncher() {
   std::atomic<std::uint32_t>& wake = process.segment->wake;
-  if (wake.load(std::memory_order_relaxed) == 0 && wake.exchange(1) == 0) {
+  if (wake.load(std::memory_order_relaxed) == 0 && wake.fetch_or(recording::kWokenByRing) == 0) {
     Syscall(SYS_futex, &wake, FUTEX_WAKE, 1);
   }
 }

@@ -26,6 +26,7 @@ add_executable(unit_tests
   profile/builder_test.cc
   profile/cache_filter_test.cc
   profile/contention_test.cc
+  recording/packing_test.cc
   recording/recording_test.cc
   report/formats_test.cc
   sampler/block_sampler_test.cc
