@@ -78,6 +78,10 @@ class RingWriter {
     return head_ - control_->tail.load(std::memory_order_relaxed) >= bytes_ / 2;
   }
 
+  bool IsCrowded() const {
+    return head_ - control_->tail.load(std::memory_order_relaxed) > bytes_ / 8 * 5;
+  }
+
   void DropUncommitted() { head_ = control_->head.load(std::memory_order_relaxed); }
 
   RingControl& control() const { return *control_; }

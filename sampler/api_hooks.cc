@@ -34,18 +34,18 @@ void EndRegion(const char* name, std::size_t length) {
 // that is in vain once, it is never tried again.
 template <typename Record>
 void Annotate(const Record& record, std::string_view name) {
-  constexpr timespec kNap{0, 100'000};
   constexpr std::uint64_t kPatienceNs = 500'000'000;
   RingAccess ring = RingAccess::ForHook();
   if (!ring) return;
-  while (!ring.Write(record, name, recording::RingWriter::Priority::kBulk)) {
-    if (launcher_is_stuck || Now() - record.time_ns > kPatienceNs) {
-      launcher_is_stuck = true;
-      return ring.CountLostAnnotation();
-    }
-    WakeLauncher();
-    Syscall(SYS_nanosleep, &kNap, nullptr);
-  }
+  const auto write = [&] {
+    return ring.Write(record, name, recording::RingWriter::Priority::kBulk);
+  };
+  if (write()) return;
+  std::uint64_t patience_ns = launcher_is_stuck ? 0 : kPatienceNs;
+  ring.AwaitRoom(patience_ns);
+  if (write()) return;
+  launcher_is_stuck = true;
+  ring.CountLostAnnotation();
 }
 
 void NameData(const void* start, std::size_t bytes, const char* name, std::size_t length) {

@@ -34,6 +34,7 @@ ThreadState* NewState(std::size_t index) {
   Syscall(SYS_mprotect, memory, kGuardBytes, PROT_NONE);
   auto* state = new (memory + kBelow) ThreadState;  // Leaves the large arrays untouched.
   state->index = index;
+  state->heap_patience_ns = 100'000'000;
   state->blocks.Reset(Now(), process.config.budget_ppm);
   return state;
 }
@@ -170,6 +171,16 @@ STALLPROF_HOT_CODE RingAccess::~RingAccess() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   state_->holder = 0;
   if (borrowed_) ReleaseThreadState(*state_);
+}
+
+void RingAccess::AwaitRoom(std::uint64_t& patience_ns) {
+  constexpr timespec kNap{0, 100'000};
+  while (patience_ns != 0 && state_->ring.IsCrowded()) {
+    const std::uint64_t since_ns = Now();
+    WakeLauncher();
+    Syscall(SYS_nanosleep, &kNap, nullptr);
+    patience_ns -= std::min(patience_ns, Now() - since_ns);
+  }
 }
 
 bool PrepareThreads() {

@@ -55,6 +55,7 @@ struct alignas(64) ThreadState {
   BlockSampler blocks;
   std::uint64_t earned_at_ns;  // When, and at what CPU time, the budgets were last filled.
   std::uint64_t earned_cpu_ns;
+  std::uint64_t heap_patience_ns;  // What is left, of all the waits for room in the ring.
 
   // Handed from pthread_create to the new thread.
   void* (*routine)(void*);
@@ -144,6 +145,10 @@ class RingAccess {
     Commit();
     return true;
   }
+
+  // For a hook, which can write faster than a launcher on a busy core reads. Sleeps while the ring
+  // is crowded, and takes that time off `patience_ns`.
+  void AwaitRoom(std::uint64_t& patience_ns);
 
   void CountLostSamples(std::uint64_t count) { state_->ring.control().lost_samples += count; }
   void CountLostHeapRecord() { ++state_->ring.control().lost_heap_records; }
