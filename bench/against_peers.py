@@ -25,7 +25,6 @@ class Result:
     workload: Workload
     hertz: int = 100  # What stallprof's defaults came to, and so what the peers are given.
     percents: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    kept: dict[str, Path] = field(default_factory=dict)  # The last directory of each tool.
 
     def overhead(self, tool: str) -> Estimate:
         return Estimate.of(self.percents[tool])
@@ -59,13 +58,11 @@ def run_round(suite: Suite, result: Result, tools: list[str], core: int) -> None
     for name, copy in zip(names, copies):
         if name in tools:
             result.percents[name].append(100 * (seconds[name] / plain - 1))
-        if name in result.kept:
-            shutil.rmtree(result.kept[name])
-        result.kept[name] = copy.directory
-    if "stallprof" in tools:
-        run = suite.report(result.kept["stallprof"] / "run")["run"]
-        result.percents["stated"].append(100 * run["overhead"])
-        result.hertz = round(run["samples"] / seconds["stallprof"])
+        if name == "stallprof":
+            run = suite.report(copy.directory / "run")["run"]
+            result.percents["stated"].append(100 * run["overhead"])
+            result.hertz = round(run["samples"] / seconds[name])
+        shutil.rmtree(copy.directory)
 
 
 def measure(suite: Suite, workload: Workload, most_rounds: int,
@@ -112,7 +109,11 @@ def seconds_to_first_screen(suite: Suite, run: Path) -> float:
 
 def judge_files(suite: Suite, result: Result) -> list[str]:
     name = result.workload.name
-    run, data = result.kept["stallprof"] / "run", result.kept["perf"] / "perf.data"
+    # Alone, since a program that shares its core leaves smaller chunks.
+    copies = [copy_under(tool, suite, result) for tool in ("stallprof", "perf")]
+    for copy in copies:
+        cpu_seconds_together([copy], max(os.sched_getaffinity(0)))
+    run, data = copies[0].directory / "run", copies[1].directory / "perf.data"
     recorded = sum(path.stat().st_size for path in run.iterdir() if path.name != "profile.db")
     ours = recorded / suite.report(run)["run"]["samples"]
     samples = output_of("perf", "script", "-i", data, "-F", "tid", "-G").split()
@@ -122,7 +123,7 @@ def judge_files(suite: Suite, result: Result) -> list[str]:
 
     peer = ["perf", "report", "--stdio", "-i", str(data)]
     pairs = [(seconds_to_first_screen(suite, run), timed(peer).wall_seconds) for _ in range(3)]
-    our_seconds, their_seconds = map(statistics.median, zip(*pairs))
+    our_seconds, their_seconds = (statistics.median(pair[i] for pair in pairs) for i in (0, 1))
     least = 5 if name in ("lammps", "gxx") else 1
     suite.judge(f"first screen on {name}", f"{their_seconds / our_seconds:.1f} times perf's speed",
                 f"at least {least}", their_seconds >= least * our_seconds)
