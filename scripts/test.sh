@@ -20,6 +20,21 @@ fetch_from_conda() {
 }
 
 (($# > 0)) || set -- native
+# The linters take only the CPU time that the other suites leave, and report after them.
+linter=
+if [[ " $* " == *" lint "* ]]; then
+  install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
+  configure -B build/lint -DSTALLPROF_WERROR=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  # It passes over system headers, and so takes less than half as long as Debian's.
+  fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
+  (($# > 1)) || exec scripts/lint.sh
+  set -m # A process group of its own, to end it by.
+  nice -n 19 scripts/lint.sh >build/lint/output 2>&1 </dev/null &
+  linter=$!
+  set +m
+  trap 'kill -- "-$linter" 2>/dev/null || true' EXIT
+fi
+
 for suite in "$@"; do
   case $suite in
     native)
@@ -37,16 +52,17 @@ for suite in "$@"; do
       printf 'tests.emulated_pmu.%s\n' guest counters doctor papi addresses |
         STALLPROF_GUEST=$PWD/build/aarch64 xargs -n 1 -P 2 python3 -B -m unittest -v
       ;;
-    lint)
-      install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
-      configure -B build/lint -DSTALLPROF_WERROR=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-      # It passes over system headers, and so takes less than half as long as Debian's.
-      fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
-      scripts/lint.sh
-      ;;
+    lint) ;;
     *)
       echo "test.sh: no suite is called $suite. Choose native, emulated-pmu or lint." >&2
       exit 2
       ;;
   esac
 done
+
+if [[ -n $linter ]]; then
+  status=0
+  wait "$linter" || status=$?
+  cat build/lint/output
+  exit "$status"
+fi
