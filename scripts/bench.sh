@@ -8,7 +8,7 @@ source scripts/packages.sh
 
 if [[ ${1:-} != --help ]]; then
   install_missing "${build_packages[@]}" "${test_packages[@]}" "${bench_packages[@]}"
-  configure
+  configure -DCMAKE_BUILD_TYPE=Release
   cmake --build build --target benchmarks >&2
 fi
 exec python3 -B bench/run_suite.py "$@"
