@@ -19,7 +19,7 @@ struct FieldCost {
   std::optional<double> line_use;
 };
 
-// Largest first, for the buckets that have fields. It reads the samples.
+// Largest first, for the buckets that have fields.
 std::vector<FieldCost> FieldCosts(const Selection& selection);
 
 // Nothing if the bucket has no fields, or its costliest samples have none.

@@ -13,28 +13,17 @@ namespace {
 using profile::Id;
 using Type = Column::Type;
 
-struct FieldSums {
-  profile::Tally tally;
-  double line_use = 0;  // Each sample's times its weight.
-  double line_weight = 0;
-};
+using FieldSums = std::map<std::pair<Id, std::int64_t>, profile::FieldTally>;
 
 double CostOf(const Selection& selection, const profile::Tally& tally) {
   return selection.sum().latency > 0 ? tally.latency : tally.stall_weight;
 }
 
-std::map<std::pair<Id, std::int64_t>, FieldSums> SumByField(const Selection& selection) {
-  std::vector<bool> has_fields(selection.catalog().buckets.size());
-  for (const profile::Field& field : selection.catalog().fields) has_fields[field.bucket] = true;
-  std::map<std::pair<Id, std::int64_t>, FieldSums> all;
-  selection.ForEachSample([&](Id /*thread*/, const profile::Sample& sample) {
-    if (!has_fields[sample.bucket]) return;
-    FieldSums& sums = all[{sample.bucket, sample.field}];
-    sums.tally += profile::Tally::Of(sample);
-    if (sample.line_use <= 0) return;
-    const auto weight = static_cast<double>(sample.weight);
-    sums.line_use += weight * std::min(static_cast<double>(sample.line_use), 1000.0);
-    sums.line_weight += weight;
+FieldSums SumByField(const Selection& selection) {
+  FieldSums all;
+  selection.ForEachFieldTotal([&all](const profile::FieldTotal& total) {
+    const std::int64_t field = total.field == profile::kNoId ? -1 : std::int64_t{total.field};
+    all[{total.bucket, field}] += total.sums;
   });
   return all;
 }
@@ -64,7 +53,7 @@ std::vector<std::string> FieldNotes(const std::vector<FieldCost>& costs) {
 std::vector<FieldCost> FieldCosts(const Selection& selection) {
   const std::vector<profile::Field>& fields = selection.catalog().fields;
   if (fields.empty()) return {};
-  const std::map<std::pair<Id, std::int64_t>, FieldSums> all = SumByField(selection);
+  const FieldSums all = SumByField(selection);
   std::map<Id, double> by_bucket;
   for (const auto& [key, sums] : all) by_bucket[key.first] += CostOf(selection, sums.tally);
   const double latency = selection.sum().latency;

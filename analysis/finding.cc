@@ -59,8 +59,9 @@ std::string PlaceToChange(const Selection& selection, const CodeCost& code,
 bool IsContended(const Selection& selection, const DataCost& cost) {
   if (!HasContention(selection)) return false;
   double weight = 0;
-  selection.ForEachSample([&](profile::Id /*thread*/, const profile::Sample& sample) {
-    if (sample.bucket == cost.bucket && (sample.flags & profile::Sample::kContended) != 0) {
+  selection.ForEachContendedSample([&](profile::Id /*thread*/, const profile::Sample& sample) {
+    if (sample.bucket == cost.bucket &&
+        &selection.catalog().events[sample.event] == &selection.event()) {
       weight += static_cast<double>(sample.weight);
     }
   });

@@ -43,7 +43,7 @@ Table GrowthView(const Selection& selection) {
   }
   std::size_t sites = 0;
   for (const SiteFigures& site : figures.sites()) {
-    const std::optional<profile::Curve> curve = figures.CurveOf(site);
+    const std::optional<profile::Curve> curve = HeapFigures::CurveOf(site);
     if (!curve || site.bucket == profile::kNoId) continue;
     add(selection.catalog().buckets[site.bucket], *curve);
     if (++sites == kMostSites) break;

@@ -7,27 +7,13 @@
 #include <vector>
 
 #include "analysis/selection.h"
-#include "profile/heap_curve.h"
+#include "profile/heap_sums.h"
 
 namespace stallprof::analysis {
 
 using profile::Estimate;
 
-// A peak is the most that one process held at a time, added up over ranks.
-struct SiteFigures {
-  profile::Id bucket = profile::kNoId;  // None for the sum of the minor sites.
-  bool is_mapping = false;
-  std::int64_t tracked = 0;
-  Estimate allocations;
-  Estimate bytes;
-  Estimate peak;
-  Estimate at_peak;
-  Estimate leaked;
-  Estimate growing;  // The part of `leaked` in processes where it grew steadily.
-  std::vector<const profile::HeapSite*> rows;
-
-  bool Grows() const { return growing.value > 0 && 2 * growing.value >= leaked.value; }
-};
+using SiteFigures = profile::HeapTotal;
 
 class HeapFigures {
  public:
@@ -36,39 +22,36 @@ class HeapFigures {
   // Those that grow, then those that left a noticeable amount unfreed, then the rest by peak.
   const std::vector<SiteFigures>& sites() const { return sites_; }
   // Of all blocks, whatever --data and --function say. Nothing if no heap was tracked.
-  const std::optional<SiteFigures>& whole() const { return whole_; }
-  double mapped_bytes() const { return mapped_bytes_; }
+  const std::optional<SiteFigures>& whole() const { return sums_.whole(); }
+  double mapped_bytes() const { return sums_.mapped_bytes(); }
   double unseen_bytes() const { return unseen_bytes_; }
   bool lacks_records() const { return lacks_records_; }
 
   // The processes' lives within --from and --until, in nanoseconds.
-  std::pair<double, double> span() const { return span_; }
+  std::pair<double, double> span() const { return sums_.span(); }
   // Over the span, and added up over processes. Nothing for a site too small to have one.
-  std::optional<profile::Curve> CurveOf(const SiteFigures& site) const;
-  profile::Curve WholeCurve() const;
+  static std::optional<profile::Curve> CurveOf(const SiteFigures& site) {
+    return profile::DecodeCurve(site.use.live);
+  }
+  profile::Curve WholeCurve() const { return sums_.WholeCurve(); }
 
   std::string NameOf(const SiteFigures& site) const;
   // On what is missing, and on the filters that mean less for a heap than for samples.
   std::vector<std::string> Notes() const;
 
  private:
-  void AddHeaps();
+  std::vector<bool> ChooseHeaps();
   void AddSites();
-  bool AddCurve(const profile::WholeHeap& heap, const std::string& text, profile::Curve& sum) const;
-  std::int64_t RankOf(const profile::WholeHeap& heap) const;
 
   const Selection& selection_;
-  const profile::UsageRows& rows_;
-  std::vector<bool> is_chosen_;   // By heap.
-  std::vector<bool> is_highest_;  // Among those of its rank.
-  std::vector<SiteFigures> sites_;
-  std::optional<SiteFigures> whole_;
-  std::pair<double, double> span_;
-  double mapped_bytes_ = 0;
   double unseen_bytes_ = 0;
   bool lacks_records_ = false;
   bool splits_process_ = false;
-  bool rank_has_several_ = false;
+  bool has_all_heaps_ = true;
+  profile::Id first_heap_ = profile::kNoId;
+  profile::Id last_heap_ = 0;
+  profile::HeapSums sums_;  // After those above, which are set as it is made.
+  std::vector<SiteFigures> sites_;
 };
 
 // The whole heap's peak, which is less than the sum of the sites' peaks.

@@ -27,7 +27,7 @@ std::string Sparkline(const profile::Curve& curve) {
 
 const char* Trend(const SiteFigures& site) {
   if (site.Grows()) return "grows";
-  return site.leaked.value > site.peak.value / 100 ? "kept" : "freed";
+  return site.use.leaked.value > site.use.peak.value / 100 ? "kept" : "freed";
 }
 
 std::string Size(double bytes) {
@@ -41,8 +41,8 @@ std::string Size(const Estimate& bytes) {
 
 void AddNotes(const Selection& selection, const HeapFigures& figures, Table& table) {
   table.notes.push_back(fmt::format(
-      "The whole heap peaked at {}, and {} was never freed.{}", Size(figures.whole()->peak),
-      Size(figures.whole()->leaked),
+      "The whole heap peaked at {}, and {} was never freed.{}", Size(figures.whole()->use.peak),
+      Size(figures.whole()->use.leaked),
       figures.mapped_bytes() == 0
           ? ""
           : fmt::format(" Beside it, the program's own mappings peaked at {} of addresses.",
@@ -54,7 +54,7 @@ void AddNotes(const Selection& selection, const HeapFigures& figures, Table& tab
     table.notes.push_back(fmt::format(
         "Figures are estimates from {} tracked blocks. A site that leaked less than {} may be "
         "missing.",
-        figures.whole()->tracked, Size(figures.unseen_bytes())));
+        figures.whole()->use.tracked, Size(figures.unseen_bytes())));
   }
   if (selection.has_time_filter()) {
     table.notes.emplace_back("--from and --until apply only to `live`, and to --view growth.");
@@ -87,7 +87,7 @@ Table HeapView(const Selection& selection) {
   for (const SiteFigures& site : figures.sites()) {
     const bool is_sum = site.bucket == profile::kNoId;
     const profile::Bucket& bucket = is_sum ? unnamed : selection.catalog().buckets[site.bucket];
-    const std::optional<profile::Curve> curve = figures.CurveOf(site);
+    const std::optional<profile::Curve> curve = HeapFigures::CurveOf(site);
     std::vector<Cell>& row = table.rows.emplace_back();
     row = {figures.NameOf(site), is_sum ? Cell() : Cell(Trend(site)),
            OrNull(curve ? Sparkline(*curve) : "")};
@@ -95,16 +95,16 @@ Table HeapView(const Selection& selection) {
       row.push_back(is_known ? WholeNumber(estimate.value) : Cell());
       row.push_back(is_known ? WholeNumber(estimate.error) : Cell());
     };
-    add(site.leaked);
-    add(site.peak, !is_sum);
-    add(site.allocations);
-    add(site.bytes);
+    add(site.use.leaked);
+    add(site.use.peak, !is_sum);
+    add(site.use.allocations);
+    add(site.use.bytes);
     add(site.at_peak, !site.is_mapping);
-    add(figures.whole()->peak);
+    add(figures.whole()->use.peak);
     row.insert(row.end(), {OrNull(bucket.variable), selection.FileCell(bucket.file),
                            Selection::LineCell(bucket.line), OrNull(bucket.site),
-                           site.is_mapping ? "mapping" : "heap", site.tracked,
-                           site.bytes.error < 0.5 ? "counted" : "estimated"});
+                           site.is_mapping ? "mapping" : "heap", site.use.tracked,
+                           site.use.bytes.error < 0.5 ? "counted" : "estimated"});
   }
   table.notes = figures.Notes();
   if (figures.whole()) AddNotes(selection, figures, table);

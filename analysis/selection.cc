@@ -163,7 +163,8 @@ bool Selection::PassesRegion(std::int64_t region) const {
 
 absl::Status Selection::GatherTotals() {
   absl::Status status;
-  if (!has_time_filter_ && regions_.empty() && std::ranges::all_of(threads(), std::identity())) {
+  has_whole_run_ = !has_time_filter_ && std::ranges::all_of(threads(), std::identity());
+  if (has_whole_run_ && regions_.empty()) {
     all_totals_ = profile_->totals();
   } else {
     profile::Totals totals;
@@ -188,6 +189,33 @@ void Selection::ForEachSampleOfAnyEvent(
   status_.Update(profile_->ForEachSample(window_, [&](Id thread, const profile::Sample& sample) {
     if (Passes(sample.path, sample.bucket) && PassesRegion(sample.region)) visit(thread, sample);
   }));
+}
+
+void Selection::ForEachContendedSample(
+    absl::FunctionRef<void(Id, const profile::Sample&)> visit) const {
+  status_.Update(profile_->ForEachContendedSample(window_, [&](Id thread, const auto& sample) {
+    if (Passes(sample.path, sample.bucket) && PassesRegion(sample.region)) visit(thread, sample);
+  }));
+}
+
+void Selection::ForEachFieldTotal(absl::FunctionRef<void(const profile::FieldTotal&)> visit) const {
+  if (has_whole_run_ && regions_.empty() && profile_->has_roll_ups()) {
+    status_.Update(profile_->ForEachFieldTotal([&](const profile::FieldTotal& total) {
+      if (total.event == event_ && Passes(total.path, total.bucket)) visit(total);
+    }));
+    return;
+  }
+  const std::vector<bool> has_fields = profile::FieldTotals::BucketsWithFields(catalog());
+  ForEachSample([&](Id /*thread*/, const profile::Sample& sample) {
+    if (!has_fields[sample.bucket]) return;
+    visit({event_, static_cast<Id>(sample.path), static_cast<Id>(sample.bucket),
+           static_cast<Id>(sample.field), profile::FieldTally::Of(sample)});
+  });
+}
+
+void Selection::ForEachHeapSite(Id first_heap, Id last_heap,
+                                absl::FunctionRef<void(const profile::HeapSite&)> visit) const {
+  status_.Update(profile_->ForEachHeapSite(first_heap, last_heap, visit));
 }
 
 void Selection::ForEachInterval(absl::FunctionRef<void(const profile::Interval&)> visit) const {

@@ -59,11 +59,18 @@ class Selection {
 
   bool PassesPath(std::int64_t path) const { return paths_.empty() || paths_[path]; }
   bool Passes(std::int64_t path, std::int64_t bucket) const;
-  // These three read the profile again. If it is damaged they stop, and `status` says so.
+  // These read the profile again. If it is damaged they stop, and `status` says so.
   void ForEachSample(
       absl::FunctionRef<void(profile::Id thread, const profile::Sample&)> visit) const;
   void ForEachSampleOfAnyEvent(
       absl::FunctionRef<void(profile::Id thread, const profile::Sample&)> visit) const;
+  void ForEachContendedSample(  // Of any event.
+      absl::FunctionRef<void(profile::Id thread, const profile::Sample&)> visit) const;
+  // With sums of several samples, where the profile has those.
+  void ForEachFieldTotal(absl::FunctionRef<void(const profile::FieldTotal&)> visit) const;
+  // Whatever the filters say.
+  void ForEachHeapSite(profile::Id first_heap, profile::Id last_heap,
+                       absl::FunctionRef<void(const profile::HeapSite&)> visit) const;
   void ForEachInterval(absl::FunctionRef<void(const profile::Interval&)> visit) const;
   const absl::Status& status() const { return status_; }
 
@@ -103,6 +110,7 @@ class Selection {
   mutable absl::Status status_;
   bool event_was_named_ = false;
   bool has_time_filter_ = false;
+  bool has_whole_run_ = false;
   bool is_filtered_ = false;
 };
 

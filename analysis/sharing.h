@@ -20,7 +20,7 @@ struct FalseSharingFinding {
 // In any sample of the profile.
 bool HasContention(const Selection& selection);
 
-// The costliest, however small its share. It reads the samples only if the profile has any such.
+// The costliest, however small its share.
 std::optional<FalseSharingFinding> FindFalseSharing(const Selection& selection);
 
 // The innermost part of a path that is in the user's code: the caller of memset or of

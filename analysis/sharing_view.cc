@@ -82,8 +82,7 @@ std::vector<Fight> Fights(const Selection& selection) {
     line.kind = kind;
     return line;
   };
-  selection.ForEachSampleOfAnyEvent([&](Id thread, const Sample& sample) {
-    if ((sample.flags & Sample::kContended) == 0) return;
+  selection.ForEachContendedSample([&](Id thread, const Sample& sample) {
     Fight& line = line_of(thread, sample);
     if (events::WasModifiedElsewhere(sample.data_source) ||
         (sample.data_source & events::kFromPeer) != 0) {

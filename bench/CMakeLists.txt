@@ -13,3 +13,8 @@ if(TARGET benchmark::benchmark)
 else()
   message(STATUS "No micro-benchmarks: they need Google Benchmark. scripts/bench.sh adds it.")
 endif()
+
+# The tests use it too.
+add_executable(generate_ranks generate_ranks.cc)
+target_link_libraries(generate_ranks PRIVATE profile absl::strings fmt::fmt)
+add_dependencies(benchmarks generate_ranks)

@@ -4,13 +4,16 @@ add_library(binary STATIC
   code/replay.cc data/access_shape.cc data/evaluator.cc data/function_data.cc
   data/function_search.cc data/holder_search.cc data/imports.cc data/locals.cc data/module_data.cc
   data/spelling.cc data/terms.cc data/types.cc data/unit_index.cc data/value_flow.cc debug_info.cc
-  demangle.cc dwarf_entry.cc elf_file.cc x86_64/decoder.cc)
+  demangle.cc dwarf_entry.cc elf_file.cc inflated_elf.cc x86_64/decoder.cc)
 target_link_libraries(binary
   PUBLIC absl::flat_hash_map absl::status absl::statusor
   PRIVATE absl::inlined_vector absl::strings fmt::fmt system::dw system::elf system::Zydis)
 
 set_source_files_properties(code/architecture.cc PROPERTIES
   COMPILE_DEFINITIONS STALLPROF_HAS_CAPSTONE=${STALLPROF_HAS_CAPSTONE})
+set_source_files_properties(inflated_elf.cc PROPERTIES
+  COMPILE_DEFINITIONS STALLPROF_HAS_LIBDEFLATE=$<TARGET_EXISTS:system::deflate>)
+target_link_libraries(binary PRIVATE $<TARGET_NAME_IF_EXISTS:system::deflate> Threads::Threads)
 if(STALLPROF_HAS_CAPSTONE)
   target_sources(binary PRIVATE
     aarch64/accesses.cc aarch64/arithmetic.cc aarch64/decoder.cc aarch64/disassembler.cc

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "binary/code/function_loops.h"
 #include "binary/data/module_data.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
@@ -16,9 +17,13 @@ namespace {
 
 // Of several names for one address, the public one: `malloc` before `__libc_malloc`.
 void KeepBestNames(std::vector<ElfSymbol>& symbols) {
-  std::ranges::sort(symbols, {}, [](const ElfSymbol& symbol) {
-    return std::tuple(symbol.range.start, symbol.range.start == symbol.range.end, symbol.is_local,
+  const auto rank = [](const ElfSymbol& symbol) {
+    return std::tuple(symbol.range.start == symbol.range.end, symbol.is_local,
                       symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
+  };
+  std::ranges::sort(symbols, [&rank](const ElfSymbol& left, const ElfSymbol& right) {
+    return left.range.start != right.range.start ? left.range.start < right.range.start
+                                                 : rank(left) < rank(right);
   });
   const auto same_start = [](const ElfSymbol& left, const ElfSymbol& right) {
     return left.range.start == right.range.start;
@@ -104,6 +109,7 @@ Binary::Binary(std::string name, std::unique_ptr<ElfFile> elf, std::unique_ptr<E
     : name_(std::move(name)),
       elf_(std::move(elf)),
       debug_elf_(std::move(debug_elf)),
+      may_have_dwarf_(debug_elf_ != nullptr || elf_->HasSection(".debug_info")),
       links_fortran_(elf_->Needs("libgfortran") || elf_->Needs("libifcore") ||
                      elf_->Needs("libflang") || elf_->Needs("libnvf")) {
   for (const ElfFile* file : {elf_.get(), debug_elf_.get()}) {
@@ -127,6 +133,20 @@ std::optional<AddressRange> Binary::FunctionRangeAt(std::uint64_t address) const
   // On AArch64 the linker's stubs have no unwind tables.
   const std::optional<NamedRange> section = elf_->SectionAt(address);
   return section && section->name == ".plt" ? std::optional(section->range) : std::nullopt;
+}
+
+const FunctionLoops* Binary::CodeAt(std::uint64_t address) const {
+  const std::optional<AddressRange> range = FunctionRangeAt(address);
+  const Architecture* architecture = range ? ArchitectureOf(elf_->machine()) : nullptr;
+  if (architecture == nullptr) return nullptr;
+  std::unique_lock lock(decoded_mutex_);
+  Decoded& decoded = decoded_[range->start];
+  lock.unlock();
+  std::call_once(decoded.once, [&] {
+    decoded.function =
+        std::make_unique<FunctionLoops>(*architecture, range->start, elf_->Bytes(*range));
+  });
+  return decoded.function.get();
 }
 
 void Binary::NameFromSymbols(std::uint64_t address, SourceFrame& frame) const {
@@ -160,12 +180,14 @@ void Binary::NameFromSymbols(std::uint64_t address, SourceFrame& frame) const {
 }
 
 DebugInfo* Binary::debug_info() {
-  if (!debug_info_) debug_info_ = DebugInfo::Open(debug_elf_ != nullptr ? *debug_elf_ : *elf_);
-  return debug_info_->get();
+  std::call_once(debug_info_once_, [this] {
+    debug_info_ = DebugInfo::Open(debug_elf_ != nullptr ? *debug_elf_ : *elf_);
+  });
+  return debug_info_.get();
 }
 
 ModuleData& Binary::data() {
-  if (data_ == nullptr) data_ = std::make_unique<ModuleData>(*this);
+  std::call_once(data_once_, [this] { data_ = std::make_unique<ModuleData>(*this); });
   return *data_;
 }
 
@@ -193,6 +215,11 @@ std::optional<Variable> Binary::VariableAt(std::uint64_t address) const {
   const std::optional<NamedRange> section = elf_->SectionAt(address);
   if (!section) return std::nullopt;
   return Variable{fmt::format("{} {}", name_, section->name), section->range, true};
+}
+
+bool Binary::HasVariableAt(std::uint64_t start) const {
+  const ElfSymbol* symbol = SymbolBefore(variables_, start);
+  return symbol != nullptr && symbol->range.start == start;
 }
 
 std::optional<Variable> Binary::ThreadVariableAt(std::uint64_t offset) const {

@@ -1,10 +1,12 @@
 // A program or library as it was when it ran: its functions, lines, variables and code.
 #pragma once
 
+#include <absl/container/node_hash_map.h>
 #include <absl/status/statusor.h>
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +17,7 @@
 namespace stallprof::binary {
 
 class DebugInfo;
+class FunctionLoops;
 class ModuleData;
 
 struct BinaryIdentity {
@@ -37,6 +40,8 @@ struct Variable {
   bool is_section = false;
 };
 
+// Any thread may call `debug_info`, `data` and the const functions. The rest, and what those two
+// return, are for one thread at a time.
 class Binary {
  public:
   // Fails, with a few words on what became of the file, unless it is the very one that ran.
@@ -51,16 +56,25 @@ class Binary {
 
   // Of the piece of machine code around `address`.
   std::optional<AddressRange> FunctionRangeAt(std::uint64_t address) const;
+  // That piece, decoded; or null.
+  const FunctionLoops* CodeAt(std::uint64_t address) const;
 
   // A global, a static or a common block; failing that, the section, as in `libm.so.6 .rodata`.
   std::optional<Variable> VariableAt(std::uint64_t address) const;
   // The same for an offset in the file's ThreadSegment, by symbols alone.
   std::optional<Variable> ThreadVariableAt(std::uint64_t offset) const;
+  bool HasVariableAt(std::uint64_t start) const;  // A symbol that begins just there.
 
-  DebugInfo* debug_info();  // Null without DWARF.
+  bool MayHaveDwarf() const { return may_have_dwarf_; }  // Known without opening it.
+  DebugInfo* debug_info();                               // Null without DWARF.
   ModuleData& data();
 
  private:
+  struct Decoded {
+    std::once_flag once;
+    std::unique_ptr<FunctionLoops> function;
+  };
+
   Binary(std::string name, std::unique_ptr<ElfFile> elf, std::unique_ptr<ElfFile> debug_elf);
   Variable VariableOf(const ElfSymbol& symbol) const;
   void NameFromSymbols(std::uint64_t address, SourceFrame& frame) const;
@@ -68,12 +82,17 @@ class Binary {
   std::string name_;
   std::unique_ptr<ElfFile> elf_;
   std::unique_ptr<ElfFile> debug_elf_;
-  std::optional<std::unique_ptr<DebugInfo>> debug_info_;  // Opened on first use: it is slow.
-  std::vector<ElfSymbol> functions_;                      // By address, one for each.
+  std::once_flag debug_info_once_;
+  std::unique_ptr<DebugInfo> debug_info_;  // Opened on first use: it is slow.
+  std::vector<ElfSymbol> functions_;       // By address, one for each.
   std::vector<ElfSymbol> variables_;
   std::vector<ElfSymbol> thread_variables_;
+  bool may_have_dwarf_;
   bool links_fortran_;
+  std::once_flag data_once_;
   std::unique_ptr<ModuleData> data_;
+  mutable std::mutex decoded_mutex_;
+  mutable absl::node_hash_map<std::uint64_t, Decoded> decoded_;  // By function start.
 };
 
 // The file with the identity's build ID, from its path or from perf's cache in ~/.debug; or null.

@@ -10,6 +10,7 @@
 
 #include "binary/demangle.h"
 #include "binary/dwarf_entry.h"
+#include "binary/inflated_elf.h"
 
 namespace stallprof::binary {
 namespace {
@@ -126,11 +127,14 @@ std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const fs::path& path
 }
 
 std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file) {
-  Dwarf* dwarf = dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr);
-  return std::unique_ptr<DebugInfo>(dwarf == nullptr ? nullptr : new DebugInfo(dwarf));
+  std::unique_ptr<ElfFile> inflated = InflateDebugSections(file);
+  Dwarf* dwarf = dwarf_begin_elf((inflated ? *inflated : file).handle(), DWARF_C_READ, nullptr);
+  if (dwarf == nullptr) return nullptr;
+  return std::unique_ptr<DebugInfo>(new DebugInfo(std::move(inflated), dwarf));
 }
 
-DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {
+DebugInfo::DebugInfo(std::unique_ptr<ElfFile> inflated, Dwarf* dwarf)
+    : inflated_(std::move(inflated)), dwarf_(dwarf) {
   Dwarf_Die unit;
   for (Dwarf_CU* at = nullptr;
        dwarf_get_units(dwarf, at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {

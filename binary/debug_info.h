@@ -42,11 +42,12 @@ class DebugInfo {
     Dwarf_Die entry;
   };
 
-  explicit DebugInfo(Dwarf* dwarf);
+  DebugInfo(std::unique_ptr<ElfFile> inflated, Dwarf* dwarf);
   static void AddRanges(Dwarf_Die entry, std::vector<Covered>& ranges);
   static void AddFunctions(Dwarf_Die parent, int depth, std::vector<Covered>& functions);
   const std::vector<Covered>& FunctionsOf(Dwarf_Die unit);
 
+  std::unique_ptr<ElfFile> inflated_;
   Dwarf* dwarf_;
   std::vector<Covered> units_;  // By address. Clang writes no .debug_aranges to do this for us.
   absl::flat_hash_map<const void*, std::vector<Covered>> functions_;

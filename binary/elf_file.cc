@@ -45,8 +45,21 @@ std::optional<std::int32_t> Int32At(const ElfFile& file, std::uint64_t address) 
 
 }  // namespace
 
+ElfFile::ElfFile() { [[maybe_unused]] static const unsigned kVersion = elf_version(EV_CURRENT); }
+
+std::unique_ptr<ElfFile> ElfFile::WithLayout(std::unique_ptr<ElfFile> file) {
+  if (elf_kind(file->elf_) != ELF_K_ELF) return nullptr;
+  GElf_Ehdr own{};
+  file->machine_ = gelf_getehdr(file->elf_, &own) == nullptr ? EM_NONE : own.e_machine;
+  ForEachSection(file->elf_, [&](Elf_Scn*, const GElf_Shdr& header, std::string_view name) {
+    if ((header.sh_flags & (SHF_ALLOC | SHF_TLS)) != SHF_ALLOC) return;
+    file->sections_.push_back({{header.sh_addr, header.sh_addr + header.sh_size}, name});
+  });
+  file->ReadSegments();
+  return file;
+}
+
 std::unique_ptr<ElfFile> ElfFile::Open(const std::filesystem::path& path) {
-  elf_version(EV_CURRENT);
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return nullptr;
   std::unique_ptr<ElfFile> file(new ElfFile);
@@ -57,26 +70,27 @@ std::unique_ptr<ElfFile> ElfFile::Open(const std::filesystem::path& path) {
     if (file->elf_ != nullptr) elf_cntl(file->elf_, ELF_C_FDREAD);
   }
   close(descriptor);
-  return elf_kind(file->elf_) == ELF_K_ELF ? std::move(file) : nullptr;
+  return WithLayout(std::move(file));
 }
 
 std::unique_ptr<ElfFile> ElfFile::OpenVdso() {
-  elf_version(EV_CURRENT);
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
   if (header == nullptr) return nullptr;
+  const std::size_t bytes = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
+  Image image(static_cast<char*>(std::malloc(bytes)));
+  if (image == nullptr) return nullptr;
+  std::memcpy(image.get(), header, bytes);
+  return FromImage(std::move(image), bytes);
+}
+
+std::unique_ptr<ElfFile> ElfFile::FromImage(Image image, std::size_t bytes) {
   std::unique_ptr<ElfFile> file(new ElfFile);
-  const auto* image = reinterpret_cast<const char*>(header);
-  file->image_.assign(image, image + header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
-  file->elf_ = elf_memory(file->image_.data(), file->image_.size());
-  return elf_kind(file->elf_) == ELF_K_ELF ? std::move(file) : nullptr;
+  file->image_ = std::move(image);
+  file->elf_ = elf_memory(file->image_.get(), bytes);
+  return WithLayout(std::move(file));
 }
 
 ElfFile::~ElfFile() { elf_end(elf_); }
-
-int ElfFile::machine() const {
-  GElf_Ehdr header{};
-  return gelf_getehdr(elf_, &header) == nullptr ? EM_NONE : header.e_machine;
-}
 
 std::string ElfFile::Interpreter() const {
   const auto segment = FindSegment(elf_, [](const GElf_Phdr& s) { return s.p_type == PT_INTERP; });
@@ -202,27 +216,25 @@ bool ElfFile::HasFixedAddresses() const {
 }
 
 std::optional<NamedRange> ElfFile::SectionAt(std::uint64_t address) const {
-  std::optional<NamedRange> found;
-  ForEachSection(elf_, [&](Elf_Scn*, const GElf_Shdr& header, std::string_view name) {
-    const AddressRange range{header.sh_addr, header.sh_addr + header.sh_size};
-    if ((header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC && range.Holds(address)) {
-      found = {range, name};
-    }
-  });
-  return found;
+  for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) {
+    if (section->range.Holds(address)) return *section;
+  }
+  return std::nullopt;
 }
 
-std::vector<Segment> ElfFile::Segments() const {
-  std::vector<Segment> segments;
+void ElfFile::ReadSegments() {
+  std::size_t file_bytes = 0;
+  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &file_bytes));
+  const std::span<const std::uint8_t> whole(image, image == nullptr ? 0 : file_bytes);
   GElf_Phdr header{};
   for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
     if (header.p_type != PT_LOAD) continue;
-    segments.push_back({{header.p_vaddr, header.p_vaddr + header.p_memsz},
-                        header.p_offset,
-                        Bytes({header.p_vaddr, header.p_vaddr + header.p_filesz}),
-                        (header.p_flags & PF_X) != 0});
+    const auto rest = whole.subspan(std::min<std::uint64_t>(header.p_offset, whole.size()));
+    segments_.push_back({{header.p_vaddr, header.p_vaddr + header.p_memsz},
+                         header.p_offset,
+                         rest.first(std::min<std::uint64_t>(header.p_filesz, rest.size())),
+                         (header.p_flags & PF_X) != 0});
   }
-  return segments;
 }
 
 // The pairs follow 4 bytes of encodings, a pointer and a count. Linkers write those as 32 bits too.
@@ -259,17 +271,13 @@ std::optional<AddressRange> ElfFile::UnwindRangeAt(std::uint64_t address) const 
 }
 
 std::span<const std::uint8_t> ElfFile::Bytes(AddressRange range) const {
-  const auto segment = FindSegment(elf_, [range](const GElf_Phdr& s) {
-    return s.p_type == PT_LOAD && s.p_vaddr <= range.start && range.start <= range.end &&
-           range.end - s.p_vaddr <= s.p_filesz;
-  });
-  std::size_t file_bytes = 0;
-  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &file_bytes));
-  if (!segment || image == nullptr || segment->p_offset > file_bytes ||
-      range.end - segment->p_vaddr > file_bytes - segment->p_offset) {
-    return {};
+  for (const Segment& segment : segments_) {
+    if (segment.range.start <= range.start && range.start <= range.end &&
+        range.end - segment.range.start <= segment.bytes.size()) {
+      return segment.bytes.subspan(range.start - segment.range.start, range.end - range.start);
+    }
   }
-  return {image + segment->p_offset + (range.start - segment->p_vaddr), range.end - range.start};
+  return {};
 }
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes) {

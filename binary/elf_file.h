@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -60,18 +61,25 @@ struct UnwindIndex {
   std::uint32_t pairs;
 };
 
+// Any thread may ask about addresses: all that libelf loads for that is loaded at once.
 class ElfFile {
  public:
+  struct Free {
+    void operator()(char* bytes) const { std::free(bytes); }
+  };
+  using Image = std::unique_ptr<char, Free>;
+
   // Null unless `path` is a readable, regular ELF file.
   static std::unique_ptr<ElfFile> Open(const std::filesystem::path& path);
   // The vDSO of this process.
   static std::unique_ptr<ElfFile> OpenVdso();
+  static std::unique_ptr<ElfFile> FromImage(Image image, std::size_t bytes);
   ~ElfFile();
   ElfFile(const ElfFile&) = delete;
   ElfFile& operator=(const ElfFile&) = delete;
 
   Elf* handle() const { return elf_; }
-  int machine() const;
+  int machine() const { return machine_; }
   std::string Interpreter() const;
   std::string BuildId() const;  // In hexadecimal; empty if it has none.
   bool Needs(std::string_view library_prefix) const;
@@ -87,7 +95,7 @@ class ElfFile {
   std::vector<ImportSlot> ImportSlots() const;
   bool HasFixedAddresses() const;
   std::optional<NamedRange> SectionAt(std::uint64_t address) const;
-  std::vector<Segment> Segments() const;  // By address.
+  const std::vector<Segment>& Segments() const { return segments_; }  // By address.
   std::optional<UnwindIndex> FindUnwindIndex() const;
   // The function around `address` by .eh_frame, which stripping leaves in place.
   std::optional<AddressRange> UnwindRangeAt(std::uint64_t address) const;
@@ -95,11 +103,17 @@ class ElfFile {
   std::span<const std::uint8_t> Bytes(AddressRange range) const;
 
  private:
-  ElfFile() = default;
+  ElfFile();
+  // Null unless it is an ELF file.
+  static std::unique_ptr<ElfFile> WithLayout(std::unique_ptr<ElfFile> file);
+  void ReadSegments();
   std::vector<ElfSymbol> SymbolsOf(unsigned table_type, bool thread_local_ones = false) const;
 
   Elf* elf_ = nullptr;
-  std::vector<char> image_;  // For the vDSO.
+  Image image_;  // Unless it is on disk.
+  int machine_ = 0;
+  std::vector<Segment> segments_;
+  std::vector<NamedRange> sections_;  // Those that are loaded.
 };
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes);

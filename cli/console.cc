@@ -17,6 +17,21 @@
 #include "report/units.h"
 
 namespace stallprof::cli {
+namespace {
+
+// Always of one length, so that it covers the last, and short of the margin, where it would wrap.
+std::string ProgressLine(double done, double seconds, std::size_t width) {
+  constexpr std::size_t kCells = 20;
+  constexpr double kTellingPart = 0.05;
+  const std::string left =
+      done < kTellingPart ? "" : fmt::format("{:.0f} s left", seconds * (1 - done) / done);
+  const std::string bar(static_cast<std::size_t>(done * kCells), '#');
+  return fmt::format("stallprof: building the profile {:3.0f}% [{:<{}}] {:<14}", 100 * done, bar,
+                     kCells, left)
+      .substr(0, width - 1);
+}
+
+}  // namespace
 
 void PrintError(const std::string& message) {
   std::string text;
@@ -44,16 +59,26 @@ report::Terminal TerminalOf(int descriptor) {
 }
 
 absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path) {
+  // A job in the background would draw over the shell's prompt.
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  if (isatty(STDERR_FILENO) == 0 || (foreground > 0 && foreground != getpgrp()) ||
+      collect::ProcessEnvironment("TERM") == "dumb") {
+    return profile::OpenProfile(path);
+  }
   using Clock = std::chrono::steady_clock;
-  Clock::time_point next = Clock::now() + std::chrono::seconds(1);
-  std::string shown;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point next = start + std::chrono::seconds(1);
+  std::size_t shown = 0;
   absl::StatusOr<profile::Profile> profile = profile::OpenProfile(path, [&](double done) {
-    if (Clock::now() < next || isatty(STDERR_FILENO) == 0) return;
-    next = Clock::now() + std::chrono::milliseconds(200);
-    shown = fmt::format("stallprof: building the profile, {:3.0f}%", 100 * done);
-    std::cerr << '\r' + shown;
+    const Clock::time_point now = Clock::now();
+    if (now < next) return;
+    next = now + std::chrono::milliseconds(200);
+    const std::string line = ProgressLine(done, std::chrono::duration<double>(now - start).count(),
+                                          TerminalOf(STDERR_FILENO).width);
+    shown = line.size();
+    std::cerr << '\r' + line;
   });
-  if (!shown.empty()) std::cerr << '\r' + std::string(shown.size(), ' ') + '\r';
+  if (shown != 0) std::cerr << '\r' + std::string(shown, ' ') + '\r';
   return profile;
 }
 

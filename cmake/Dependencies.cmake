@@ -3,6 +3,7 @@ find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
 
 # Defines system::NAME for a library that ships no CMake package.
 function(stallprof_find_library name header)
@@ -24,6 +25,14 @@ stallprof_find_library(Zydis Zydis/Zydis.h)
 find_path(pfm_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)  # Loaded at run time.
 find_path(libunwind_INCLUDE_DIR libunwind.h REQUIRED)  # Likewise.
 find_path(toml_INCLUDE_DIR toml++/toml.h REQUIRED)  # As headers alone: one library less to load.
+
+# Optional: it inflates debug files three times as fast as zlib. The archive spares the launcher a
+# library to load.
+find_path(deflate_INCLUDE_DIR libdeflate.h)
+find_library(deflate_LIBRARY NAMES libdeflate.a deflate)
+if(deflate_INCLUDE_DIR AND deflate_LIBRARY)
+  stallprof_find_library(deflate libdeflate.h)
+endif()
 
 # Loaded at run time too. Capstone 6 renames all that is in arm64.h, and moves it to aarch64.h.
 option(STALLPROF_CAPSTONE "Decode AArch64 code, if Capstone 4 or 5 is installed" ON)

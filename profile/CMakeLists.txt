@@ -1,9 +1,10 @@
 add_library(profile STATIC
-  access_finder.cc bucket_table.cc builder.cc cache_filter.cc code_table.cc contention.cc
-  count_table.cc database.cc field_table.cc frame_roles.cc heap.cc heap_curve.cc heap_estimator.cc
-  heap_table.cc large_frames.cc loop_table.cc open.cc placer.cc process_log.cc profile.cc
-  run_notes.cc sample_codec.cc sample_reader.cc sharing_marker.cc skid.cc store_blame.cc
-  variable_finder.cc writer.cc)
+  access_finder.cc bucket_table.cc builder.cc cache_filter.cc call_paths.cc code_table.cc
+  contention.cc count_table.cc database.cc field_table.cc frame_roles.cc heap.cc heap_curve.cc
+  heap_estimator.cc heap_sums.cc heap_table.cc large_frames.cc loop_table.cc module_table.cc
+  open.cc placer.cc process_log.cc profile.cc run_files.cc run_notes.cc run_tables.cc
+  sample_codec.cc sample_reader.cc sharing_marker.cc skid.cc store_blame.cc stride_table.cc
+  variable_finder.cc workers.cc writer.cc)
 target_link_libraries(profile
   PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor binary events_core recording
-  PRIVATE absl::strings fmt::fmt system::sqlite3 system::xxhash system::zstd)
+  PRIVATE absl::strings fmt::fmt system::sqlite3 system::xxhash system::zstd Threads::Threads)

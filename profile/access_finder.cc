@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "profile/landing.h"
-#include "profile/loop_table.h"
 
 namespace stallprof::profile {
 namespace {
@@ -27,7 +26,7 @@ void TakeMeasured(const recording::MemoryAccess& access, CodeAddress leaf, Pendi
 }  // namespace
 
 AccessFinder::AccessFinder(const recording::Launch& launch, const ModuleMap& modules,
-                           CodeTable& code)
+                           CodeCache& code)
     : modules_(modules),
       code_(code),
       landing_(LandingOf(launch)),
@@ -41,19 +40,20 @@ void AccessFinder::Find(const recording::DecodedSample& recorded, CodeAddress& l
   if (recorded.access) return TakeMeasured(*recorded.access, leaf, pending);
   if (!recorded.registers || landing_ == binary::Landing::kNone) return;
   RecoveredAccess access{Kind::kLost};
-  if (const binary::FunctionCode* function = code_.CodeAt(leaf)) {
+  if (const binary::FunctionLoops* function = code_.CodeAt(leaf)) {
     const binary::MachineState state{recorded.registers->general, recorded.registers->flags,
                                      modules_.Find(recorded.path.frames.back())->record.bias,
                                      vector_scale_, recorded.first_lanes};
-    access = RecoverAccess(*function, leaf.address, state, landing_);
+    access = RecoverAccess(function->code(), leaf.address, state, landing_);
     if (access.instruction != 0) leaf.address = access.instruction;
-    if (const std::optional<LoopTable::Found> found = code_.loops().Find(leaf)) {
-      const std::int64_t stride = code_.loops().Observe(*found, state);
+    if (const auto place = function->LoopAround(leaf.address)) {
+      const binary::LoopBody& body = function->BodyOf(place->loop);
+      const std::int64_t stride = strides_.Observe(body, place->instruction, state);
       if (access.kind == Kind::kExact) {
-        const binary::Instruction& own = (*function)[found->instruction];
+        const binary::Instruction& own = function->code()[place->instruction];
         const bool grows = own.is_scalable && own.memory && !own.memory->has_vector_index();
         pending.stride = grows ? stride * vector_scale_ : stride;
-        pending.loop = found->body;
+        pending.loop = &body;
       }
     }
   }

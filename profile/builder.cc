@@ -1,349 +1,335 @@
 #include "profile/builder.h"
 
-#include <absl/strings/numbers.h>
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <limits>
+#include <atomic>
+#include <mutex>
 
-#include "profile/bucket_table.h"
-#include "profile/code_table.h"
-#include "profile/heap.h"
-#include "profile/heap_table.h"
+#include "profile/cache_filter.h"
 #include "profile/loop_table.h"
-#include "profile/placer.h"
-#include "profile/process_log.h"
-#include "profile/run_notes.h"
+#include "profile/run_tables.h"
 #include "profile/sample_reader.h"
 #include "profile/sharing_marker.h"
-#include "profile/writer.h"
-#include "recording/launch.h"
+#include "profile/variable_finder.h"
+#include "profile/workers.h"
 
 namespace stallprof::profile {
 namespace {
 
 namespace fs = std::filesystem;
 
-// What the images under one launcher share.
-struct Rank {
-  recording::LaunchFile file;
-  fs::path path;
-  std::int64_t clock_offset_ns = 0;  // From its monotonic clock to the run's.
-  std::vector<Id> events;            // The catalog's id for each of its events.
-  std::multimap<std::uint32_t, recording::ProcessStartRecord> forks;  // By the parent's serial.
-  std::map<std::uint32_t, std::vector<Block>> inherited;              // By the child's serial.
-  std::map<std::uint32_t, std::int64_t> images_by_pid;
-  std::int64_t thread_cpu_ns = 0;
+// Of the time that a large build takes. Naming and writing what is left takes the rest.
+constexpr double kImagesShare = 0.95;
+constexpr std::size_t kPrefetchingTasks = 4;
 
-  std::int64_t RunTime(std::uint64_t time_ns) const {
-    return static_cast<std::int64_t>(time_ns + clock_offset_ns);
-  }
+// An image, or a rank that has none.
+struct Task {
+  Rank* rank;
+  std::uint32_t serial = 0;
+  const RunFiles::Image* file = nullptr;
+  bool begins_rank = true;
+  bool ends_rank = true;
 };
 
-const char* KindOfMemory(const HeapEvent& named, const ProcessLog& log, const ModuleMap& modules) {
-  if (modules.Holding(named.address, named.time_ns) != nullptr) return "static";
-  const bool is_on_stack = std::ranges::any_of(log.threads, [&named](const LoggedThread& thread) {
-    return named.address >= thread.start.stack_low && named.address < thread.start.stack_high;
-  });
-  return is_on_stack ? "stack" : "heap";
-}
+// What the tasks share. Each goes through the three turns in order, and works by itself in between.
+struct Build {
+  Build(const RunFiles& run_files, Database& database, const Progress& on_progress)
+      : files(run_files), progress(on_progress), writer(database) {}
 
-const LoggedModule* ProgramOf(const ProcessLog& log) {
-  for (const auto& [id, module] : log.modules) {
-    if (module.record.role == recording::ModuleRecord::kProgram) return &module;
+  void Advance(double bytes) {
+    if (!progress) return;
+    const std::scoped_lock lock(progress_mutex);
+    done += bytes / std::max(static_cast<double>(files.image_bytes), 1.0);
+    progress(kImagesShare * std::min(done, 1.0));
   }
-  return nullptr;
-}
 
-class Builder {
+  const RunFiles& files;
+  const Progress& progress;
+  std::mutex progress_mutex;
+  double done = 0;
+  const std::size_t workers = WorkerCount();
+  std::atomic<bool> has_failed = false;
+
+  Turns numbering;
+  ModuleTable modules{/*has_spare_cpu=*/workers > 1};
+
+  Turns naming;
+  RunTables tables{modules};
+  absl::Status status;
+
+  Turns writing;  // Also for the heaps and the sharing searches of `tables`.
+  ProfileWriter writer;
+};
+
+// Takes one task from its recording to the profile. An image of several batches keeps its turns
+// from the first to the last.
+class ImageBuilder {
  public:
-  Builder(const RunFiles& files, Database& database, const Progress& progress)
-      : files_(files), progress_(progress), writer_(database) {}
+  ImageBuilder(Build& build, const Task& task, std::size_t number)
+      : build_(build), tables_(build.tables), task_(task), rank_(*task.rank), number_(number) {}
 
-  absl::Status Build() {
-    absl::StatusOr<std::vector<Rank>> ranks = ReadRanks();
-    if (!ranks.ok()) return ranks.status();
-    Run& run = catalog_.run;
-    run.command = ranks->front().file.launch->command;
-    run.ranks = ranks->front().file.launch->parallel ? std::ssize(*ranks) : 0;
-    run.recordings = files_.digest;
-    run.imported = ranks->front().file.launch->imported;
-    run.start_unix_ns = std::numeric_limits<std::int64_t>::max();
-    for (const Rank& rank : *ranks) {
-      run.start_unix_ns = std::min<std::int64_t>(
-          run.start_unix_ns, static_cast<std::int64_t>(rank.file.launch->start_unix_ns));
-    }
-    for (Rank& rank : *ranks) {
-      if (absl::Status added = AddRank(std::move(rank)); !added.ok()) return added;
-    }
-    code_.loops().Finish();
-    heaps_.Finish();
-    buckets_.Finish();
-    for (const std::string& note : counts_.Notes()) notes_.Add(note);
-    for (const std::string& problem : code_.problems()) notes_.Add(problem);
-    notes_.Finish(catalog_);
-    return writer_.Finish(catalog_);
+  void Run() {
+    ReadLog();
+    NumberModules();
+    Batch last = ReadSamples();
+    Name(last);
+    EndNaming();
+    Write(last);
+    build_.writing.Take(number_);
+    if (heap_figures_) tables_.heaps.Add(process_, *std::move(heap_figures_));
+    build_.writing.Pass(number_);
+    build_.Advance(bytes_left_);
   }
 
  private:
-  absl::StatusOr<std::vector<Rank>> ReadRanks() {
-    std::vector<Rank> ranks;
-    for (const auto& [path, images] : files_.launches) {
-      absl::StatusOr<recording::LaunchFile> file =
-          fs::exists(path) ? recording::ReadLaunchFile(path) : recording::LaunchFile{};
-      if (!file.ok()) return file.status();
-      notes_.AddFileEnd(path.filename(), file->end);
-      if (file->launch && !file->launch->events.empty() && file->launch->page_bytes != 0) {
-        ranks.push_back({*std::move(file), path});
-      } else {
-        notes_.Add(fmt::format("{} is missing or empty, so that rank's recordings are left out.",
-                               path.filename().string()));
+  const recording::Launch& launch() const { return *rank_.file.launch; }
+  fs::path path() const { return build_.files.directory / task_.file->name; }
+
+  void ReadLog() {
+    if (task_.file == nullptr || build_.has_failed) return;
+    bytes_left_ = static_cast<double>(task_.file->bytes);
+    absl::StatusOr<ProcessLog> log = ReadProcessLog(path());
+    status_ = log.status();
+    if (log.ok()) log_ = *std::move(log);
+  }
+
+  bool HasStart() const { return log_ && log_->start; }
+  bool IsStreamed() const { return HasStart() && log_->samples + log_->values != 0; }
+
+  void NumberModules() {
+    build_.numbering.Take(number_);
+    if (HasStart()) modules_ = build_.modules.Add(*log_);
+    build_.numbering.Pass(number_);
+    if (HasStart() && IsEarly()) PrefetchSites();
+  }
+
+  // Later images mostly run the same code, and keep the CPUs busy by themselves.
+  bool IsEarly() const { return number_ < kPrefetchingTasks; }
+
+  void PrefetchSites() {
+    if (log_->sites.empty()) return;
+    // Every call path begins in the C library, whose DWARF is the slowest to open.
+    for (const CodeAddress at : modules_.Translate(log_->sites.back())) {
+      build_.modules.Prefetch(at.module);
+    }
+    absl::flat_hash_set<recording::Frame> seen;
+    for (const std::vector<recording::Frame>& site : log_->sites) {
+      std::size_t calls = 0;
+      for (auto frame = site.rbegin(); frame != site.rend() && calls < kMostUntypedFrames;
+           ++frame) {
+        const CodeAddress at = modules_.Translate(*frame);
+        if (at.module == kNoId) continue;
+        ++calls;
+        if (seen.insert(*frame).second) build_.modules.PrefetchValues(at, /*is_access=*/false);
       }
     }
-    if (ranks.empty()) {
-      return absl::DataLossError(
-          fmt::format("{} holds no readable {} file, which says what was recorded.\nIf the run "
-                      "has only just started, try again; otherwise repeat it.",
-                      files_.directory.string(), recording::kLaunchExtension));
-    }
-    std::ranges::sort(ranks, {}, [](const Rank& rank) { return rank.file.launch->rank; });
-    return ranks;
   }
 
-  double ShareOfBytes(const fs::path& path) const {
-    std::error_code ignored;
-    return static_cast<double>(fs::file_size(path, ignored)) / static_cast<double>(files_.bytes);
-  }
-
-  void ShowProgress(double done) const {
-    if (progress_) progress_(std::min(done, 1.0));
-  }
-
-  Id AddEvent(const recording::SampledEvent& event) {
-    const auto known = std::ranges::find(catalog_.events, event.name, &Event::name);
-    if (known != catalog_.events.end()) return static_cast<Id>(known - catalog_.events.begin());
-    catalog_.events.push_back({event.name, event.source, event.counts_time, event.sees_kernel,
-                               static_cast<std::int64_t>(event.period)});
-    return static_cast<Id>(catalog_.events.size() - 1);
-  }
-
-  absl::Status AddRank(Rank rank) {
-    const recording::Launch& launch = *rank.file.launch;
-    Run& run = catalog_.run;
-    rank.clock_offset_ns =
-        static_cast<std::int64_t>(launch.start_unix_ns - launch.start_ns - run.start_unix_ns);
-    for (const recording::SampledEvent& event : launch.events)
-      rank.events.push_back(AddEvent(event));
-    counts_.AddLaunch(launch);
-    for (const std::string& remark : launch.remarks) notes_.Add(remark);
-    const auto& images = files_.launches.at(rank.path);
-    for (auto image = images.rbegin(); images.size() > 1 && image != images.rend(); ++image) {
-      const absl::StatusOr<ProcessLog> head = ReadProcessLog(image->second, /*max_chunks=*/1);
-      if (head.ok() && head->start) rank.forks.emplace(head->start->forked_from, *head->start);
-    }
-    for (const auto& [serial, path] : images) {
-      if (absl::Status added = AddImage(rank, serial, path); !added.ok()) return added;
-      done_ += ShareOfBytes(path);
-      ShowProgress(done_);
-    }
-    buckets_.EndRank();
-    notes_.AddLaunch(rank.file, rank.thread_cpu_ns);
-    if (images.empty() && rank.file.outcome && launch.notes.empty() &&
-        rank.file.outcome->notes.empty()) {
-      notes_.Add(
-          "No process was sampled: the program never loaded the sampler, or its recordings "
-          "were removed.");
-    }
-    if (rank.file.outcome) {
-      run.wall_ns = std::max(run.wall_ns, rank.RunTime(rank.file.outcome->end_ns));
-      // It is compared with the threads' time, so it counts only if all of that was recorded.
-      if (rank.file.outcome->unwritten_samples == 0) {
-        run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddImage(Rank& rank, std::uint32_t serial, const fs::path& path) {
-    absl::StatusOr<ProcessLog> log = ReadProcessLog(path);
-    if (!log.ok()) return log.status();
-    const std::optional<recording::Outcome>& outcome = rank.file.outcome;
-    notes_.AddFileEnd(path.filename(), log->file_end);
-    notes_.AddProcess(*log, outcome && !outcome->processes_remain && outcome->notes.empty());
-    if (!log->start) return absl::OkStatus();
-    const auto first_thread = static_cast<Id>(catalog_.threads.size());
-    AddThreads(rank, *log);
-    const CountTable::RegionMap regions = counts_.AddRegions(*log, first_thread);
-    const bool is_streamed = log->samples + log->values != 0;
-    std::vector<Block> inherited = std::move(rank.inherited[serial]);
-    const auto [first_fork, last_fork] = rank.forks.equal_range(serial);
-    const bool has_heap = rank.file.launch->heap_tracked;
-    if (!is_streamed && !has_heap && first_fork == last_fork) return absl::OkStatus();
-
-    const ModuleMap modules = code_.AddModules(*log);
-    Heap heap = BuildHeap(*rank.file.launch, *log, modules, std::move(inherited));
-    for (auto fork = first_fork; fork != last_fork; ++fork) {
-      rank.inherited[fork->second.serial] = heap.AliveAt(fork->second.time_ns);
-    }
-    if (has_heap) {
-      heaps_.Add(*log, heap, rank.clock_offset_ns);
-      NoteHiddenHeap(*log, modules);
-    }
-    if (!is_streamed) return absl::OkStatus();
-    Placer placer(*rank.file.launch, *log, modules, heap, code_, buckets_);
-    const double per_sample = ShareOfBytes(path) / static_cast<double>(log->samples);
-    const auto on_placed = [&](std::span<PendingSample> batch) {
-      sharing_.Mark(batch, rank.file.launch->l2_bytes);
-      if (has_heap) heaps_.NoteUses(batch, heap);
+  Batch ReadSamples() {
+    if (!IsStreamed()) return {};
+    const auto on_full = [this](Batch batch) {
+      Name(batch);
+      Write(batch);
     };
-    const SampleReader::Image image{*rank.file.launch, rank.events,          modules,  regions,
-                                    first_thread,      rank.clock_offset_ns, on_placed};
-    SampleReader reader(image, code_, counts_, placer, writer_, [&](std::size_t read) {
-      ShowProgress(done_ + per_sample * static_cast<double>(read));
-    });
-    const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log->chunks);
-    reader.Flush();
-    return end.status();
+    const double sample_bytes = bytes_left_ / static_cast<double>(log_->samples + 1);
+    const auto on_progress = [this, sample_bytes](std::size_t samples) {
+      const double bytes = sample_bytes * static_cast<double>(samples);
+      bytes_left_ -= bytes;
+      build_.Advance(bytes);
+    };
+    reader_.emplace(
+        SampleReader::Image{launch(), rank_.events, rank_.groups, modules_, rank_.clock_offset_ns,
+                            log_->samples, IsEarly(), on_full, on_progress},
+        build_.modules);
+    status_ = recording::Decode(path(), *reader_, log_->chunks).status();
+    return reader_->TakeBatch();
   }
 
-  void AddThreads(Rank& rank, const ProcessLog& log) {
-    const recording::Launch& launch = *rank.file.launch;
-    const LoggedModule* program = ProgramOf(log);
-    catalog_.run.wall_ns = std::max(catalog_.run.wall_ns, rank.RunTime(log.last_seen_ns));
-    std::int64_t& images = rank.images_by_pid[log.start->pid];
-    if (log.start->forked_from != 0) images = 0;
-    catalog_.processes.push_back(
-        {launch.host, launch.parallel ? std::optional<std::int64_t>(launch.rank) : std::nullopt,
-         log.start->pid, images++, program == nullptr ? "" : program->path});
-    for (const LoggedThread& thread : log.threads) {
-      // The exact total is split as the ticks fell, which is what getrusage does.
-      const auto since_start = [&thread](std::uint64_t recording::CpuClocks::*clock) {
-        return static_cast<double>(thread.clocks.*clock) -
-               static_cast<double>(thread.start.clocks.*clock);
-      };
-      const double kernel_ticks = since_start(&recording::CpuClocks::kernel_tick_ns);
-      const double ticks = kernel_ticks + since_start(&recording::CpuClocks::user_tick_ns);
-      const double total_ns = since_start(&recording::CpuClocks::total_ns);
-      const auto kernel_ns =
-          static_cast<std::int64_t>(ticks > 0 ? total_ns * kernel_ticks / ticks : 0);
-      // Where the recording is cut short, a thread is known only up to its last clock reading.
-      const bool lived_on = !thread.ended && log.end_noticed_ns;
-      const std::int64_t end_ns = rank.RunTime(lived_on ? log.last_seen_ns : thread.last_seen_ns);
-      catalog_.threads.push_back({static_cast<Id>(catalog_.processes.size() - 1),
-                                  static_cast<std::int64_t>(thread.start.tid), thread.name,
-                                  rank.RunTime(thread.start.time_ns), end_ns,
-                                  static_cast<std::int64_t>(total_ns) - kernel_ns, kernel_ns,
-                                  static_cast<std::int64_t>(thread.paused.wall_ns),
-                                  static_cast<std::int64_t>(thread.paused.cpu_ns)});
-      rank.thread_cpu_ns += static_cast<std::int64_t>(total_ns);
-      catalog_.run.profiler_ns += static_cast<std::int64_t>(thread.sampler_ns);
+  void BeginNaming() {
+    build_.naming.Take(number_);
+    if (task_.begins_rank) tables_.BeginRank(rank_, build_.files.directory);
+    if (!log_) return;
+    const std::optional<recording::Outcome>& outcome = rank_.file.outcome;
+    tables_.notes.AddFileEnd(task_.file->name, log_->file_end);
+    tables_.notes.AddProcess(*log_,
+                             outcome && !outcome->processes_remain && outcome->notes.empty());
+    if (!HasStart()) return;
+    build_.modules.List(tables_.catalog.modules);
+    process_ = static_cast<Id>(tables_.catalog.processes.size());
+    first_thread_ = static_cast<Id>(tables_.catalog.threads.size());
+    tables_.AddProcess(rank_, *log_);
+    regions_ = tables_.counts.AddRegions(rank_.groups, *log_, first_thread_);
+    heap_.emplace(tables_.BuildHeap(rank_, task_.serial, *log_, modules_));
+    if (!reader_) return;
+    placer_.emplace(launch(), *log_, modules_, *heap_, reader_->memory(), tables_.code,
+                    tables_.buckets);
+  }
+
+  std::int64_t RegionOf(std::int64_t recorded) const {
+    const auto region = regions_.find(recorded);
+    return region == regions_.end() ? -1 : std::int64_t{region->second};
+  }
+
+  // Gives the batch the catalog's numbers.
+  void Name(Batch& batch) {
+    if (!std::exchange(is_naming_, true)) BeginNaming();
+    if (!reader_) return;
+    CallPaths& paths = reader_->paths();
+    paths.Name(tables_.code);
+    for (PendingSample& pending : batch.samples) {
+      pending.sample.path = paths.PathOf(pending.node);
+      pending.sample.region = RegionOf(pending.sample.region);
+      pending.in_allocator = paths.IsInAllocator(pending.node);
+    }
+    for (auto& [thread, intervals] : batch.intervals) {
+      for (Interval& interval : intervals) {
+        for (std::int64_t* path : {&interval.path, &interval.previous_path}) {
+          if (*path >= 0) *path = paths.PathOf(static_cast<Id>(*path));
+        }
+        interval.region = RegionOf(interval.region);
+      }
+    }
+    for (const auto& [key, sum] : batch.counted) {
+      tables_.counts.AddToThread(rank_.groups, first_thread_ + key.first, sum);
+    }
+    if (!batch.samples.empty()) placer_->Place(batch.samples);
+  }
+
+  void EndNaming() {
+    if (reader_) tables_.code.loops().strides().Add(reader_->strides());
+    if (task_.ends_rank) tables_.EndRank(rank_);
+    build_.status.Update(status_);
+    if (!status_.ok()) build_.has_failed = true;
+    build_.naming.Pass(number_);
+  }
+
+  // Decides what the samples waited for.
+  SharingSearch Judge(std::span<PendingSample> samples) {
+    const SharingSearch search = SharingMarker(tables_.catalog.events, reader_->code())
+                                     .Mark(process_, samples, launch().l2_bytes);
+    if (heap_figures_) heap_figures_->NoteUses(samples, *heap_);
+    FilterCacheHits(
+        samples, [this](BucketKey bucket) { return placer_->BytesOf(bucket); }, launch().l2_bytes);
+    reader_->stores().Move(samples);
+    return search;
+  }
+
+  PackedSamples Pack(const Batch& batch) const {
+    std::map<std::uint32_t, std::vector<const Sample*>> by_thread;
+    for (const PendingSample& pending : batch.samples) {
+      by_thread[pending.thread].push_back(&pending.sample);
+    }
+    PackedSamples packed;
+    std::vector<Sample> samples;
+    for (const auto& [thread, own] : by_thread) {
+      samples.clear();
+      samples.reserve(own.size());
+      for (const Sample* sample : own) samples.push_back(*sample);
+      packed.Add(first_thread_ + thread, samples);
+    }
+    for (const auto& [thread, intervals] : batch.intervals) {
+      packed.Add(first_thread_ + thread, intervals);
+    }
+    return packed;
+  }
+
+  void Write(Batch& batch) {
+    if (heap_ && launch().heap_tracked && !heap_figures_) {
+      heap_figures_ = ProcessHeap::Of(*log_, *heap_, rank_.clock_offset_ns);
+    }
+    const std::optional<SharingSearch> search =
+        batch.samples.empty() ? std::nullopt : std::optional(Judge(batch.samples));
+    const PackedSamples packed = Pack(batch);
+    build_.writing.Take(number_);
+    if (search) tables_.catalog.usage_rows.sharing_searches.push_back(*search);
+    build_.writer.Add(packed);
+    for (const Batch::Point& point : batch.points) {
+      build_.writer.AddPoint(point.thread ? first_thread_ + *point.thread : kNoId, point.time_ns,
+                             point.name, point.value);
     }
   }
 
-  Heap BuildHeap(const recording::Launch& launch, ProcessLog& log, const ModuleMap& modules,
-                 std::vector<Block> inherited) {
-    std::vector<double> site_bytes(log.sites.size());
-    for (const HeapEvent& event : log.heap_events) {
-      if (event.kind != HeapEvent::Kind::kAllocate && event.kind != HeapEvent::Kind::kMap) continue;
-      site_bytes[event.site] += static_cast<double>(event.bytes) * event.weight;
-    }
-    std::vector<std::optional<BucketKey>> site_buckets(log.sites.size());
-    std::vector<std::optional<BucketKey>> named_buckets(log.data_names.size());
-    Heap heap(std::move(log.heap_events), std::move(inherited), launch.page_bytes,
-              [&](const HeapEvent& event) {
-                if (event.kind == HeapEvent::Kind::kMapFile) {
-                  return buckets_.ForMappedFile(log.mapped_files[event.site]);
-                }
-                if (event.kind == HeapEvent::Kind::kName) {
-                  std::optional<BucketKey>& named = named_buckets[event.site];
-                  if (!named) {
-                    named = buckets_.ForName(log.data_names[event.site],
-                                             KindOfMemory(event, log, modules));
-                  }
-                  return *named;
-                }
-                std::optional<BucketKey>& bucket = site_buckets[event.site];
-                if (!bucket) {
-                  const std::vector<CodeAddress> frames = modules.Translate(log.sites[event.site]);
-                  bucket = buckets_.ForSite(frames, event.kind == HeapEvent::Kind::kMap,
-                                            site_bytes[event.site]);
-                  heaps_.NotePath(*bucket, frames, site_bytes[event.site]);
-                }
-                return *bucket;
-              });
-    for (const auto& [bucket, peak] : heap.peaks()) buckets_.NotePeak(bucket, peak.size);
-    return heap;
-  }
-
-  void NoteHiddenHeap(const ProcessLog& log, const ModuleMap& modules) {
-    const LoggedModule* program = ProgramOf(log);
-    if (program == nullptr) return;
-    const Id module = modules.Find(recording::MakeFrame(program->record.id, 0))->module;
-    const binary::Binary* file =
-        checked_programs_.insert(module).second ? code_.BinaryOf(module) : nullptr;
-    if (file == nullptr) return;
-    const binary::ElfFile& elf = file->elf();
-    if (elf.Exports("malloc") || elf.Needs("libasan") || elf.Needs("libtsan") ||
-        elf.Needs("liblsan")) {
-      notes_.Add(fmt::format(
-          "{} has its own malloc or a sanitizer's, so its heap blocks were not tracked. Link the "
-          "allocator as a shared library, and profile a build without sanitizers.",
-          catalog_.modules[module].name));
-    }
-  }
-
-  const RunFiles& files_;
-  const Progress& progress_;
-  Catalog catalog_;
-  CodeTable code_{catalog_};
-  BucketTable buckets_{catalog_, code_};
-  HeapTable heaps_{catalog_, code_, buckets_};
-  SharingMarker sharing_{catalog_, code_};
-  CountTable counts_{catalog_};
-  RunNotes notes_;
-  ProfileWriter writer_;
-  std::set<Id> checked_programs_;
-  double done_ = 0;
+  Build& build_;
+  RunTables& tables_;
+  const Task& task_;
+  Rank& rank_;
+  const std::size_t number_;
+  absl::Status status_;
+  double bytes_left_ = 0;  // Of the file, for the progress.
+  std::optional<ProcessLog> log_;
+  ModuleMap modules_;
+  std::optional<SampleReader> reader_;
+  bool is_naming_ = false;
+  Id process_ = 0;
+  Id first_thread_ = 0;
+  CountTable::RegionMap regions_;
+  std::optional<Heap> heap_;
+  std::optional<Placer> placer_;
+  std::optional<ProcessHeap> heap_figures_;
 };
+
+absl::StatusOr<std::vector<Rank>> ReadRanks(Build& build) {
+  const RunFiles& files = build.files;
+  std::vector<const std::string*> names;
+  for (const auto& [name, images] : files.launches) names.push_back(&name);
+  std::vector<absl::StatusOr<recording::LaunchFile>> read(names.size());
+  RunTasks(names.size(), build.workers, [&](std::size_t i) {
+    const fs::path path = files.directory / *names[i];
+    std::error_code ignored;
+    read[i] = fs::exists(path, ignored) ? recording::ReadLaunchFile(path) : recording::LaunchFile{};
+    build.Advance(0);
+  });
+  std::vector<Rank> ranks;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    absl::StatusOr<recording::LaunchFile>& file = read[i];
+    if (!file.ok()) return file.status();
+    build.tables.notes.AddFileEnd(*names[i], file->end);
+    if (file->launch && !file->launch->events.empty() && file->launch->page_bytes != 0) {
+      ranks.push_back({*std::move(file), &files.launches.at(*names[i])});
+    } else {
+      build.tables.notes.Add(fmt::format(
+          "{} is missing or empty, so that rank's recordings are left out.", *names[i]));
+    }
+  }
+  if (ranks.empty()) {
+    return absl::DataLossError(
+        fmt::format("{} holds no readable {} file, which says what was recorded.\nIf the run "
+                    "has only just started, try again; otherwise repeat it.",
+                    files.directory.string(), recording::kLaunchExtension));
+  }
+  std::ranges::stable_sort(ranks, {}, [](const Rank& rank) { return rank.file.launch->rank; });
+  return ranks;
+}
+
+std::vector<Task> TasksOf(std::vector<Rank>& ranks) {
+  std::vector<Task> tasks;
+  for (Rank& rank : ranks) {
+    const auto& images = *rank.images;
+    if (images.empty()) tasks.push_back({&rank});
+    for (const auto& [serial, file] : images) {
+      tasks.push_back({&rank, serial, &file, serial == images.begin()->first,
+                       serial == images.rbegin()->first});
+    }
+  }
+  return tasks;
+}
 
 }  // namespace
 
-absl::StatusOr<RunFiles> ListRunFiles(const fs::path& directory) {
-  RunFiles files{directory};
-  std::uint64_t digest = 0;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    const fs::path& path = entry.path();
-    std::error_code ignored;
-    if (!entry.is_regular_file(ignored)) continue;
-    const std::string serial_text = path.stem().extension();
-    std::uint32_t serial = 0;
-    if (path.extension() == recording::kLaunchExtension) {
-      files.launches.try_emplace(path);
-    } else if (path.extension() == recording::kProcessExtension && !serial_text.empty() &&
-               absl::SimpleAtoi(serial_text.substr(1), &serial)) {
-      files.launches[(directory / path.stem()).replace_extension(recording::kLaunchExtension)]
-                    [serial] = path;
-    } else {
-      continue;
-    }
-    const std::string name = path.filename();
-    const std::uint64_t bytes = entry.file_size(ignored);
-    files.bytes += bytes;
-    digest += XXH3_64bits_withSeed(name.data(), name.size(), bytes);
-  }
-  if (error) {
-    return absl::PermissionDeniedError(fmt::format("cannot read {}: {}.\nCheck its permissions.",
-                                                   directory.string(), error.message()));
-  }
-  files.digest = fmt::format("{:016x}", digest);
-  return files;
-}
-
 absl::Status BuildProfile(const RunFiles& files, Database& database, const Progress& progress) {
   if (!database.status().ok()) return database.status();
-  return Builder(files, database, progress).Build();
+  PrepareHeap();
+  Build build(files, database, progress);
+  absl::StatusOr<std::vector<Rank>> ranks = ReadRanks(build);
+  if (!ranks.ok()) return ranks.status();
+  build.tables.AddRanks(*ranks);
+  build.tables.catalog.run.recordings = files.digest;
+  const std::vector<Task> tasks = TasksOf(*ranks);
+  RunTasks(tasks.size(), build.workers,
+           [&](std::size_t number) { ImageBuilder(build, tasks[number], number).Run(); });
+  return build.status.ok() ? build.tables.Finish(build.writer) : build.status;
 }
 
 }  // namespace stallprof::profile

@@ -1,30 +1,16 @@
-// Builds a profile from the recordings in a run's directory, one program image at a time.
+// Builds a profile from the recordings in a run's directory, on several threads.
 #pragma once
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 
-#include <cstdint>
-#include <filesystem>
 #include <functional>
-#include <map>
-#include <string>
-#include <vector>
 
 #include "profile/database.h"
+#include "profile/run_files.h"
 
 namespace stallprof::profile {
 
-struct RunFiles {
-  std::filesystem::path directory;
-  // Each launcher's file, with the recordings of its images by serial.
-  std::map<std::filesystem::path, std::map<std::uint32_t, std::filesystem::path>> launches;
-  std::uint64_t bytes = 0;
-  std::string digest;  // Changes when a file is added or grows.
-};
-
-absl::StatusOr<RunFiles> ListRunFiles(const std::filesystem::path& directory);
-
-// Called with the part of the work that is done, from 0 to 1.
+// Called with the part of the work that is done, from 0 to 1, by one thread at a time.
 using Progress = std::function<void(double)>;
 
 // Unavailable if `database` could not be written.

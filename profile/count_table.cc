@@ -34,14 +34,14 @@ CountTable::Group CountTable::AddGroup(const recording::CounterGroup& group) {
   return known->second;
 }
 
-void CountTable::AddLaunch(const recording::Launch& launch) {
-  groups_.clear();
+CountTable::Groups CountTable::AddLaunch(const recording::Launch& launch) {
+  Groups groups;
   for (const recording::CounterGroup& group : launch.groups) {
-    if (!group.counters.empty()) groups_.push_back(AddGroup(group));
+    if (!group.counters.empty()) groups.push_back(AddGroup(group));
   }
-  if (!groups_.empty()) cpus_.insert(launch.cpu);
+  if (!groups.empty()) cpus_.insert(launch.cpu);
   Run& run = catalog_.run;
-  if (!run.cpu.empty() && (!catalog_.metrics.empty() || launch.metrics.empty())) return;
+  if (!run.cpu.empty() && (!catalog_.metrics.empty() || launch.metrics.empty())) return groups;
   run.cpu = launch.cpu;
   run.sve_bits = launch.sve_bits;
   run.threads_per_core = launch.threads_per_core;
@@ -50,23 +50,25 @@ void CountTable::AddLaunch(const recording::Launch& launch) {
   for (const recording::Metric& metric : launch.metrics) {
     catalog_.metrics.push_back({metric.name, metric.formula, metric.unit, metric.reason});
   }
+  return groups;
 }
 
-std::optional<Interval> CountTable::MakeInterval(const recording::CountsRecord& record,
-                                                 std::span<const std::uint64_t> counts) const {
-  if (record.group >= groups_.size() || counts.size() != groups_[record.group].size) {
+std::optional<Interval> CountTable::MakeInterval(const Groups& groups,
+                                                 const recording::CountsRecord& record,
+                                                 std::span<const std::uint64_t> counts) {
+  if (record.group >= groups.size() || counts.size() != groups[record.group].size) {
     return std::nullopt;
   }
-  Interval interval{.first_counter = groups_[record.group].first_counter,
+  Interval interval{.first_counter = groups[record.group].first_counter,
                     .enabled_ns = Signed(record.enabled_ns),
                     .running_ns = Signed(record.running_ns)};
   std::ranges::transform(counts, interval.counts.begin(), Signed);
   return interval;
 }
 
-void CountTable::AddToThread(Id thread, const Interval& interval) {
+void CountTable::AddToThread(const Groups& groups, Id thread, const Interval& interval) {
   const auto first = static_cast<Id>(interval.first_counter);
-  const std::size_t size = std::ranges::find(groups_, first, &Group::first_counter)->size;
+  const std::size_t size = std::ranges::find(groups, first, &Group::first_counter)->size;
   const auto [rows, is_new] = thread_counts_.try_emplace({thread, first}, catalog_.counts.size());
   for (Id i = 0; i < size; ++i) {
     if (is_new) catalog_.counts.push_back({thread, kNoId, first + i});
@@ -83,8 +85,9 @@ Id CountTable::AddRegion(Id parent, const std::string& name) {
   return known->second;
 }
 
-void CountTable::AddReadings(Id thread, Id region, std::span<const std::uint64_t> readings) {
-  for (const Group& group : groups_) {
+void CountTable::AddReadings(const Groups& groups, Id thread, Id region,
+                             std::span<const std::uint64_t> readings) {
+  for (const Group& group : groups) {
     if (readings.size() < 2 + group.size) return;
     for (Id i = 0; i < group.size && readings[0] != 0; ++i) {
       catalog_.counts.push_back({thread, region, group.first_counter + i, Signed(readings[2 + i]),
@@ -94,7 +97,8 @@ void CountTable::AddReadings(Id thread, Id region, std::span<const std::uint64_t
   }
 }
 
-CountTable::RegionMap CountTable::AddRegions(const ProcessLog& log, Id first_thread) {
+CountTable::RegionMap CountTable::AddRegions(const Groups& groups, const ProcessLog& log,
+                                             Id first_thread) {
   std::map<std::pair<std::uint64_t, std::uint64_t>, Id> threads;
   for (Id i = 0; i < log.threads.size() && !log.regions.empty(); ++i) {
     threads[{log.threads[i].start.tid, log.threads[i].start.time_ns}] = i;
@@ -126,7 +130,7 @@ CountTable::RegionMap CountTable::AddRegions(const ProcessLog& log, Id first_thr
     const bool was_left_open = record.open_since_ns != 0 && log.end_noticed_ns;
     if (record.count != 0 && (was_left_open || record.cut_short != 0)) unended_.insert(name);
     catalog_.region_times.push_back(time);
-    AddReadings(time.thread, region, logged.readings);
+    AddReadings(groups, time.thread, region, logged.readings);
   }
   return ids;
 }

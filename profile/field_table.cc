@@ -202,16 +202,19 @@ void FieldTable::AssignUntyped(std::span<const Use> uses, std::uint64_t usual_bl
   }
 }
 
-void FieldTable::Set(PendingSample& pending, const Position& position) {
-  const Access& access = AccessOf(pending);
-  const std::optional<AccessShape>& shape = access.shape;
+const FieldTable::Member& FieldTable::MemberAt(Id bucket, const Position& position,
+                                               int untyped_bytes) {
+  constexpr std::size_t kMostKept = 1 << 16;  // A flexible array has offsets without end.
+  if (members_.size() == kMostKept) members_.clear();
+  const auto [member, is_unseen] = members_.try_emplace(
+      {bucket, position.type, position.element_bytes, position.offset, untyped_bytes});
+  if (!is_unseen) return member->second;
   const binary::Field field =
       position.type != nullptr ? FieldAt(*position.type, position.offset)
                                : binary::Field{fmt::format("+{}", position.offset), position.offset,
-                                               shape->own.bytes, position.element_bytes};
+                                               untyped_bytes, position.element_bytes};
   std::string type = position.type == nullptr ? "" : position.type->name;
   if (position.type != nullptr && type.empty()) type = "<anonymous>";
-  const auto bucket = static_cast<Id>(pending.sample.bucket);
   const auto [known, is_new] =
       ids_.try_emplace({bucket, type + " " + field.name, position.element_bytes,
                         field.name.empty() ? 0 : field.offset},
@@ -220,7 +223,15 @@ void FieldTable::Set(PendingSample& pending, const Position& position) {
     catalog_.fields.push_back({bucket, field.name.empty() ? "<padding>" : field.name, type,
                                field.offset, field.bytes, position.element_bytes});
   }
-  pending.sample.field = known->second;
+  return member->second = {field, known->second};
+}
+
+void FieldTable::Set(PendingSample& pending, const Position& position) {
+  const Access& access = AccessOf(pending);
+  const std::optional<AccessShape>& shape = access.shape;
+  const auto& [field, id] = MemberAt(static_cast<Id>(pending.sample.bucket), position,
+                                     position.type == nullptr ? shape->own.bytes : 0);
+  pending.sample.field = id;
   const bool is_exact = pending.access->kind == binary::RecoveredAccess::Kind::kExact;
   if (shape) {
     pending.sample.line_use =

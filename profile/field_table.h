@@ -43,6 +43,12 @@ class FieldTable {
     std::int64_t offset;
   };
 
+  struct Member {
+    binary::Field field;
+    Id id;
+  };
+
+  const Member& MemberAt(Id bucket, const Position& position, int untyped_bytes);
   const Access& AccessOf(const PendingSample& pending);
   std::optional<Position> TypedPosition(const Use& use, std::uint64_t usual_block_bytes);
   std::int64_t UntypedElementBytes(std::span<const std::vector<Use>> by_instruction,
@@ -55,6 +61,9 @@ class FieldTable {
   VariableFinder& variables_;
   absl::node_hash_map<std::uint64_t, Access> accesses_;  // By PendingSample::InstructionKey.
   absl::flat_hash_map<std::tuple<Id, std::string, std::int64_t, std::int64_t>, Id> ids_;
+  // By the arguments of MemberAt.
+  absl::flat_hash_map<std::tuple<Id, const binary::Type*, std::int64_t, std::int64_t, int>, Member>
+      members_;
 };
 
 }  // namespace stallprof::profile

@@ -1,25 +1,33 @@
 #include "profile/heap_curve.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
-#include <fmt/format.h>
+#include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 namespace stallprof::profile {
 
 std::string EncodeCurve(const Curve& curve) {
-  std::vector<std::string> points;
+  const auto whole = [](double number) { return std::llrint(std::clamp(number, 0.0, 9e18)); };
+  std::string text;
   for (const Estimate& point : curve) {
-    points.push_back(fmt::format("[{:.0f},{:.0f}]", point.value, point.error));
+    absl::StrAppend(&text, text.empty() ? "[[" : ",[", whole(point.value), ",", whole(point.error),
+                    "]");
   }
-  return fmt::format("[{}]", fmt::join(points, ","));
+  text += ']';
+  text.shrink_to_fit();
+  return text;
 }
 
 std::optional<Curve> DecodeCurve(const std::string& text) {
-  const std::vector<std::string> numbers =
-      absl::StrSplit(text, absl::ByAnyChar("[],"), absl::SkipEmpty());
+  std::vector<absl::string_view> numbers;
+  for (std::size_t start = 0, at = 0; at <= text.size(); ++at) {
+    if (at < text.size() && text[at] != '[' && text[at] != ']' && text[at] != ',') continue;
+    if (at > start) numbers.emplace_back(&text[start], at - start);
+    start = at + 1;
+  }
   if (numbers.size() != 2 * kCurveSlices) return std::nullopt;
   Curve curve;
   for (std::size_t i = 0; i < numbers.size(); ++i) {

@@ -60,4 +60,18 @@ struct HeapSite {
   std::int64_t late_samples = 0;  // If it grows: in its tracked blocks, long after their birth.
 };
 
+// A site in several processes. A peak is the most that one held at a time, added up over ranks.
+struct HeapTotal {
+  Id bucket = kNoId;
+  Id path = kNoId;
+  bool is_mapping = false;
+  Estimate at_peak;
+  Estimate growing;  // The part of the leaked bytes in processes where they grew steadily.
+  double bytes_per_second = 0;  // Of that growth.
+  std::int64_t late_samples = 0;
+  HeapUse use;  // Its curve spans the lives of all the processes.
+
+  bool Grows() const { return growing.value > 0 && 2 * growing.value >= use.leaked.value; }
+};
+
 }  // namespace stallprof::profile

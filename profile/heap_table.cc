@@ -6,12 +6,14 @@
 #include <array>
 #include <map>
 
+#include "profile/call_paths.h"
 #include "profile/heap_estimator.h"
+#include "profile/heap_sums.h"
 
 namespace stallprof::profile {
 namespace {
 
-using Site = HeapTable::Site;
+using Site = ProcessHeap::Site;
 using Blocks = std::vector<const Block*>;
 using Keys = absl::flat_hash_set<BucketKey>;
 
@@ -22,13 +24,13 @@ constexpr BucketKey kMinor = KeyOf(kUnplaced);
 
 // The sites with the largest part of any one figure. Mappings are compared among themselves,
 // because one reservation can dwarf a whole heap.
-Keys MajorSites(const std::vector<Site>& sites, std::size_t most) {
+Keys MajorSites(std::span<const std::vector<Site>> heaps, std::size_t most) {
   constexpr std::size_t kAlwaysKept = 24;
   constexpr double kNegligible = 0.001;
   using Figures = std::array<double, 4>;
   std::map<std::pair<BucketKey, bool>, Figures> by_site;
   std::array<Figures, 2> totals{};
-  for (const Site& site : sites) {
+  const auto add = [&](const Site& site) {
     const HeapUse& use = site.row.use;
     const Figures figures = {use.allocations.value, use.bytes.value, use.peak.value,
                              use.leaked.value};
@@ -36,7 +38,8 @@ Keys MajorSites(const std::vector<Site>& sites, std::size_t most) {
       totals[site.row.is_mapping ? 1 : 0][i] += figures[i];
       if (site.key != kMinor) by_site[{site.key, site.row.is_mapping}][i] += figures[i];
     }
-  }
+  };
+  for (const std::vector<Site>& sites : heaps) std::ranges::for_each(sites, add);
   std::vector<std::pair<double, BucketKey>> ranked;
   for (const auto& [site, figures] : by_site) {
     double part = 0;
@@ -54,18 +57,16 @@ Keys MajorSites(const std::vector<Site>& sites, std::size_t most) {
   return major;
 }
 
-std::vector<Site> SumMinorSites(std::vector<Site> sites, std::size_t most) {
-  const Keys major = MajorSites(sites, most);
+std::vector<Site> SumMinorSites(std::vector<Site> sites, const Keys& major) {
   std::vector<Site> kept;
-  std::map<std::pair<Id, bool>, HeapSite> minor;
+  std::map<bool, HeapSite> minor;
   for (Site& site : sites) {
     const HeapSite& row = site.row;
     if (major.contains(site.key)) {
       kept.push_back(std::move(site));
       continue;
     }
-    HeapSite& sum = minor[{row.heap, row.is_mapping}];
-    sum.heap = row.heap;
+    HeapSite& sum = minor[row.is_mapping];
     sum.is_mapping = row.is_mapping;
     sum.use.tracked += row.use.tracked;
     // Each error allows for a block that went unseen, and the sum need do that only once.
@@ -79,7 +80,7 @@ std::vector<Site> SumMinorSites(std::vector<Site> sites, std::size_t most) {
     add(sum.use.bytes, row.use.bytes);
     add(sum.use.leaked, row.use.leaked);
   }
-  for (const auto& [heap, sum] : minor) kept.push_back({kMinor, sum});
+  for (const auto& [is_mapping, sum] : minor) kept.push_back({kMinor, sum});
   return kept;
 }
 
@@ -133,7 +134,7 @@ void HeapTable::NotePath(BucketKey site, std::span<const CodeAddress> frames, do
   if (bytes > path.bytes) path = {{frames.begin(), frames.end()}, bytes};
 }
 
-void HeapTable::Add(const ProcessLog& log, const Heap& heap, std::int64_t clock_offset_ns) {
+ProcessHeap ProcessHeap::Of(const ProcessLog& log, const Heap& heap, std::int64_t clock_offset_ns) {
   Blocks allocated;
   Blocks mapped;
   std::map<BucketKey, Blocks> by_site;
@@ -147,33 +148,31 @@ void HeapTable::Add(const ProcessLog& log, const Heap& heap, std::int64_t clock_
     end_ns = std::max(end_ns, block.died_ns == Block::kNever ? block.born_ns : block.died_ns);
   }
   const Sparseness sparseness(allocated);
-  const HeapEstimator whole(allocated, sparseness);
-  WholeHeap row{.process = static_cast<Id>(catalog_.processes.size() - 1),
-                .start_ns = static_cast<std::int64_t>(start_ns + clock_offset_ns),
+  const HeapEstimator all(allocated, sparseness);
+  WholeHeap row{.start_ns = static_cast<std::int64_t>(start_ns + clock_offset_ns),
                 .end_ns = static_cast<std::int64_t>(end_ns + clock_offset_ns),
                 .unseen_bytes = sparseness.UnseenBytes(),
                 .mapped_bytes = HeapEstimator(mapped, sparseness).Use().peak.value,
-                .use = whole.Use()};
+                .use = all.Use()};
   using recording::LossRecord;
   for (const LossRecord& loss : log.losses) {
     if (loss.cause == LossRecord::kHeapRecords) row.lost_records += std::int64_t(loss.count);
     row.cut_short |= loss.cause == LossRecord::kSandboxed || loss.cause == LossRecord::kRingDamaged;
   }
-  row.use.live = EncodeCurve(whole.LiveBytes(start_ns, end_ns));
+  row.use.live = EncodeCurve(all.LiveBytes(start_ns, end_ns));
   AllowForLosses(row.lost_records, row.use);
 
-  std::vector<WholeHeap>& heaps = catalog_.usage_rows.heaps;
   std::vector<Site> sites;
   for (const auto& [key, blocks] : by_site) {
     const HeapEstimator estimator(blocks, sparseness);
-    HeapSite site{.heap = static_cast<Id>(heaps.size()),
-                  .is_mapping = blocks.front()->is_mapping,
-                  .use = estimator.Use()};
-    if (!site.is_mapping) site.at_peak = estimator.BytesAt(whole.peak_moment());
+    HeapSite site{.is_mapping = blocks.front()->is_mapping, .use = estimator.Use()};
+    if (!site.is_mapping) site.at_peak = estimator.BytesAt(all.peak_moment());
     AllowForLosses(row.lost_records, site.use);
     sites.push_back({key, site});
   }
-  sites = SumMinorSites(std::move(sites), kMostSitesInProcess);
+  const Keys major = MajorSites({&sites, 1}, kMostSitesInProcess);
+  sites = SumMinorSites(std::move(sites), major);
+  sites.shrink_to_fit();
   const double least_peak = Threshold(sites, &HeapUse::peak);
   const double least_leak = Threshold(sites, &HeapUse::leaked);
   for (Site& site : sites) {
@@ -184,18 +183,15 @@ void HeapTable::Add(const ProcessLog& log, const Heap& heap, std::int64_t clock_
       site.row.grows = GrowsSteadily(curve, use.leaked.value) ||
                        GrowsWithTurnover(site.key, use.leaked.value, allocated, row);
     }
-    sites_.push_back(std::move(site));
   }
-  heaps.push_back(std::move(row));
+  return {std::move(row), std::move(sites)};
 }
 
-void HeapTable::NoteUses(std::span<const PendingSample> batch, Heap& heap) {
-  const std::vector<WholeHeap>& heaps = catalog_.usage_rows.heaps;
-  const auto life_ns = static_cast<std::uint64_t>(heaps.back().end_ns) - heaps.back().start_ns;
+void ProcessHeap::NoteUses(std::span<const PendingSample> batch, Heap& heap) {
+  const auto life_ns = static_cast<std::uint64_t>(whole.end_ns) - whole.start_ns;
   absl::flat_hash_map<BucketKey, HeapSite*> growing;
-  for (auto site = sites_.rbegin(); site != sites_.rend() && site->row.heap + 1 == heaps.size();
-       ++site) {
-    if (site->row.grows) growing[site->key] = &site->row;
+  for (Site& site : sites) {
+    if (site.row.grows) growing[site.key] = &site.row;
   }
   if (growing.empty()) return;
   for (const PendingSample& pending : batch) {
@@ -210,20 +206,35 @@ void HeapTable::NoteUses(std::span<const PendingSample> batch, Heap& heap) {
   }
 }
 
-void HeapTable::Finish() {
+void HeapTable::Add(Id process, ProcessHeap heap) {
+  heap.whole.process = process;
+  catalog_.usage_rows.heaps.push_back(std::move(heap.whole));
+  sites_.push_back(std::move(heap.sites));
+}
+
+void HeapTable::Finish(absl::FunctionRef<void(const HeapSite&)> write) {
+  const Keys major = MajorSites(sites_, kMostSitesInRun);
+  HeapSums sums(catalog_, std::vector(sites_.size(), true));
   absl::flat_hash_map<BucketKey, Id> path_ids;
-  for (Site& site : SumMinorSites(std::move(sites_), kMostSitesInRun)) {
-    if (site.key != kMinor) {
-      const auto [path, is_new] = path_ids.try_emplace(site.key);
-      if (is_new) {
-        path->second =
-            code_.AddPath(paths_[site.key].frames, /*complete=*/true, /*in_kernel=*/false);
+  CallPaths tree;
+  for (Id heap = 0; heap < sites_.size(); ++heap) {
+    for (Site& site : SumMinorSites(std::move(sites_[heap]), major)) {
+      site.row.heap = heap;
+      if (site.key != kMinor) {
+        const auto [path, is_new] = path_ids.try_emplace(site.key);
+        if (is_new) {
+          const Id node = tree.Add(paths_[site.key].frames, /*complete=*/true, /*in_kernel=*/false);
+          tree.Name(code_);
+          path->second = tree.PathOf(node);
+        }
+        site.row.bucket = buckets_.Use(site.key);
+        site.row.path = path->second;
       }
-      site.row.bucket = buckets_.Use(site.key);
-      site.row.path = path->second;
+      write(site.row);
+      sums.Add(site.row);
     }
-    catalog_.usage_rows.heap_sites.push_back(std::move(site.row));
   }
+  catalog_.usage_rows.heap_totals = sums.Sites();
 }
 
 }  // namespace stallprof::profile

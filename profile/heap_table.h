@@ -16,6 +16,24 @@
 
 namespace stallprof::profile {
 
+// The estimates for one process. Any thread can make them.
+struct ProcessHeap {
+  struct Site {
+    BucketKey key;  // kUnplaced for the minor ones.
+    HeapSite row;
+  };
+
+  // `clock_offset_ns` turns the log's times into the run's.
+  static ProcessHeap Of(const ProcessLog& log, const Heap& heap, std::int64_t clock_offset_ns);
+
+  // For its placed samples, in order of time. A block that is used long after it was allocated has
+  // not been lost.
+  void NoteUses(std::span<const PendingSample> batch, Heap& heap);
+
+  WholeHeap whole;
+  std::vector<Site> sites;
+};
+
 class HeapTable {
  public:
   HeapTable(Catalog& catalog, CodeTable& code, BucketTable& buckets)
@@ -24,20 +42,11 @@ class HeapTable {
   // `bytes` were allocated through `frames`, which are outermost first.
   void NotePath(BucketKey site, std::span<const CodeAddress> frames, double bytes);
 
-  // For the catalog's last process. `clock_offset_ns` turns the log's times into the run's.
-  void Add(const ProcessLog& log, const Heap& heap, std::int64_t clock_offset_ns);
+  // It shares nothing with NotePath, so another thread may call it meanwhile.
+  void Add(Id process, ProcessHeap heap);
 
-  // For placed samples of that process, in order of time. A block that is used long after it was
-  // allocated has not been lost.
-  void NoteUses(std::span<const PendingSample> batch, Heap& heap);
-
-  // Before the buckets are finished.
-  void Finish();
-
-  struct Site {
-    BucketKey key;  // kUnplaced for the minor ones.
-    HeapSite row;
-  };
+  // Before the buckets are finished. `write` gets the rows of `heap_sites`.
+  void Finish(absl::FunctionRef<void(const HeapSite&)> write);
 
  private:
   struct SitePath {
@@ -48,7 +57,7 @@ class HeapTable {
   Catalog& catalog_;
   CodeTable& code_;
   BucketTable& buckets_;
-  std::vector<Site> sites_;
+  std::vector<std::vector<ProcessHeap::Site>> sites_;  // By heap.
   absl::flat_hash_map<BucketKey, SitePath> paths_;
 };
 

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "profile/frame_roles.h"
 
@@ -16,7 +15,6 @@ using binary::SourceFrame;
 // Decoding every caller of a large program would take longer than all the rest of the build.
 constexpr double kDecodedCallerShare = 0.005;
 constexpr std::size_t kMostLookups = 48;  // Of source positions, in each loop.
-constexpr std::size_t kMostStrides = 64;
 
 const char* KindOf(const binary::Instruction& instruction) {
   if (instruction.prefetches) return "prefetch";
@@ -44,60 +42,6 @@ std::size_t UsersDepth(const std::vector<CodeFrame>& frames, std::size_t depth) 
 }
 
 }  // namespace
-
-LoopTable::Nest* LoopTable::NestAt(CodeAddress at) {
-  const binary::FunctionCode* function = code_.CodeAt(at);
-  if (function == nullptr) return nullptr;
-  auto known = nests_.find(function);
-  if (known == nests_.end()) {
-    known =
-        nests_.emplace(function, Nest{at.module, function, binary::ControlFlow(*function)}).first;
-  }
-  return &known->second;
-}
-
-const binary::LoopBody& LoopTable::BodyOf(Nest& nest, std::size_t loop) {
-  return nest.bodies.try_emplace(loop, *nest.code, nest.flow, loop).first->second;
-}
-
-std::optional<LoopTable::Found> LoopTable::Find(CodeAddress at) {
-  Nest* nest = NestAt(at);
-  const auto index = nest == nullptr ? std::nullopt : nest->code->IndexAround(at.address);
-  const auto loop = index ? nest->flow.LoopAt(*index) : std::nullopt;
-  if (!loop) return std::nullopt;
-  return Found{nest->code, &BodyOf(*nest, *loop), *index};
-}
-
-std::int64_t LoopTable::Observe(const Found& found, const binary::MachineState& state) {
-  const binary::LoopBody& body = *found.body;
-  const LoopAccess* own = body.AccessAt(found.instruction);
-  if (body.stride_registers() != 0) {
-    std::vector<std::uint64_t> values;
-    for (binary::RegisterSet left = body.stride_registers(); left != 0; left &= left - 1) {
-      values.push_back(state.registers[std::countr_zero(left)]);
-    }
-    auto& known = seen_[&body];
-    // Past the limit, new strides are counted together as unknown ones.
-    if (known.size() >= kMostStrides && !known.contains(values)) values.clear();
-    Seen& seen = known[values];
-    if (seen.samples++ == 0)
-      seen.accesses = values.empty() ? body.accesses : body.AccessesIn(state);
-    if (own != nullptr) own = &seen.accesses[own - body.accesses.data()];
-  }
-  return own == nullptr ? 0 : own->stride.value_or(0);
-}
-
-// With the stride that most samples saw, if there is one.
-LoopAccess LoopTable::UsualAccess(const binary::LoopBody& body, std::size_t index) {
-  int samples = 0;
-  for (const auto& [values, seen] : seen_[&body]) samples += seen.samples;
-  std::map<std::optional<std::int64_t>, int> votes;
-  for (const auto& [values, seen] : seen_[&body]) {
-    const LoopAccess& access = seen.accesses[index];
-    if (2 * (votes[access.stride] += seen.samples) > samples) return access;
-  }
-  return body.accesses[index];
-}
 
 // By location: those at which samples end, and the callers that many pass through.
 std::vector<bool> LoopTable::WorthDecoding() const {
@@ -127,7 +71,7 @@ std::vector<CodeAddress> LoopTable::SomeAddresses(const Nest& nest, std::size_t 
   for (const std::size_t index : nest.flow.loops()[loop].blocks) {
     const binary::ControlFlow::Block& block = nest.flow.blocks()[index];
     for (std::size_t at = block.first; at <= block.last; ++at) {
-      all.push_back({nest.module, (*nest.code)[at].address});
+      all.push_back({nest.module, nest.code[at].address});
     }
   }
   if (all.size() <= kMostLookups) return all;
@@ -153,7 +97,7 @@ LoopTable::Statement LoopTable::FindStatement(const Nest& nest, std::size_t loop
     });
     if (!decides || block.loop != loop) continue;
     ++tried;
-    const binary::Instruction& last = (*nest.code)[block.last];
+    const binary::Instruction& last = nest.code[block.last];
     const CodeAddress at{nest.module, last.address};
     const std::vector<CodeFrame>& frames = code_.FramesAt(at);
     std::vector<std::size_t> depths;
@@ -181,9 +125,9 @@ const SourceFrame* LoopTable::SourceIn(const Statement& statement, CodeAddress a
   return &frames[frames.size() - statement.depth].source;
 }
 
-Id LoopTable::AddLoop(Nest& nest, std::size_t loop) {
-  if (const auto known = nest.ids.find(loop); known != nest.ids.end()) return known->second;
+Id LoopTable::AddLoop(const Nest& nest, std::size_t loop) {
   const binary::ControlFlow::Loop& found = nest.flow.loops()[loop];
+  if (const auto known = ids_.find(&found); known != ids_.end()) return known->second;
   const Id parent = found.parent ? AddLoop(nest, *found.parent) : kNoId;
   const std::vector<CodeAddress> some = SomeAddresses(nest, loop);
   const Statement statement = statements_.emplace_back(FindStatement(nest, loop, some));
@@ -196,21 +140,20 @@ Id LoopTable::AddLoop(Nest& nest, std::size_t loop) {
       last_line = std::max<std::int64_t>(last_line, source->line);
     }
   }
-  const binary::LoopBody& body = BodyOf(nest, loop);
-  const std::uint64_t header = (*nest.code)[nest.flow.blocks()[found.blocks[0]].first].address;
+  const binary::LoopBody body(nest.code, nest.flow, loop, /*with_accesses=*/false);
+  const std::uint64_t header = nest.code[nest.flow.blocks()[found.blocks[0]].first].address;
   catalog_.loop_rows.loops.push_back({parent, code_.AddLocation(statement.at, own), last_line,
                                       static_cast<std::int64_t>(header), body.instructions,
                                       body.loads, body.stores, body.moved_bytes, body.flops,
                                       body.calls, body.vector_bits, body.is_scalable});
-  return nest.ids[loop] = static_cast<Id>(catalog_.loop_rows.loops.size() - 1);
+  return ids_[&found] = static_cast<Id>(catalog_.loop_rows.loops.size() - 1);
 }
 
-void LoopTable::AddAccesses(Nest& nest, std::size_t loop) {
-  const Id id = nest.ids[loop];
-  const binary::LoopBody& body = BodyOf(nest, loop);
+void LoopTable::AddAccesses(const Nest& nest, std::size_t loop, Id id) {
+  const binary::LoopBody& body = nest.function.BodyOf(loop);
   for (std::size_t index = 0; index < body.accesses.size(); ++index) {
-    const LoopAccess access = UsualAccess(body, index);
-    const binary::Instruction& instruction = (*nest.code)[access.instruction];
+    const LoopAccess access = strides_.UsualAccess(body, index);
+    const binary::Instruction& instruction = nest.code[access.instruction];
     const SourceFrame* source = SourceIn(statements_[id], {nest.module, instruction.address});
     catalog_.loop_rows.accesses.push_back({id, static_cast<std::int64_t>(instruction.address),
                                            source == nullptr ? kNoId : code_.AddFile(source->file),
@@ -220,26 +163,40 @@ void LoopTable::AddAccesses(Nest& nest, std::size_t loop) {
   }
 }
 
-void LoopTable::Finish() {
+std::vector<std::pair<Id, CodeAddress>> LoopTable::LocationsToDecode() {
   const std::vector<bool> worth = WorthDecoding();
+  std::vector<std::pair<Id, CodeAddress>> chosen;
+  for (Id location = 0; location < worth.size(); ++location) {
+    const CodeAddress at{catalog_.functions[catalog_.locations[location].function].module,
+                         static_cast<std::uint64_t>(catalog_.locations[location].address)};
+    if (worth[location] && code_.BinaryOf(at.module) != nullptr &&
+        code_.FramesAt(at)[0].location == location) {
+      chosen.emplace_back(location, at);
+    }
+  }
+  return chosen;
+}
+
+void LoopTable::Finish() {
+  const std::vector<std::pair<Id, CodeAddress>> locations = LocationsToDecode();
+  ModuleTable& modules = code_.modules();
+  for (auto last = locations.rbegin(); last != locations.rend(); ++last) {
+    modules.errands().Add([&modules, at = last->second] { modules.CodeAt(at); });
+  }
   const std::vector<std::int64_t>& samples = code_.samples_by_path();
-  std::vector<bool> is_leaf(worth.size());
+  std::vector<bool> is_leaf(catalog_.locations.size());
   for (std::size_t path = 0; path < samples.size(); ++path) {
     if (samples[path] != 0) is_leaf[catalog_.paths[path].location] = true;
   }
   absl::flat_hash_set<Id> with_accesses;
-  for (Id location = 0; location < worth.size(); ++location) {
-    const CodeAddress at{catalog_.functions[catalog_.locations[location].function].module,
-                         static_cast<std::uint64_t>(catalog_.locations[location].address)};
-    if (!worth[location] || at.module == kNoId || code_.FramesAt(at)[0].location != location)
-      continue;
-    Nest* nest = NestAt(at);
-    const auto index = nest == nullptr ? std::nullopt : nest->code->IndexAround(at.address);
-    const auto loop = index ? nest->flow.LoopAt(*index) : std::nullopt;
-    if (!loop) continue;
-    const Id id = AddLoop(*nest, *loop);
+  for (const auto& [location, at] : locations) {
+    const binary::FunctionLoops* function = modules.CodeAt(at);
+    const auto place = function == nullptr ? std::nullopt : function->LoopAround(at.address);
+    if (!place) continue;
+    const Nest nest{at.module, *function};
+    const Id id = AddLoop(nest, place->loop);
     catalog_.locations[location].loop = id;
-    if (is_leaf[location] && with_accesses.insert(id).second) AddAccesses(*nest, *loop);
+    if (is_leaf[location] && with_accesses.insert(id).second) AddAccesses(nest, place->loop, id);
   }
 }
 

@@ -2,7 +2,7 @@
 // list.
 #pragma once
 
-#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
 #include <array>
@@ -304,6 +304,10 @@ class Totals {
     tallies_[{sample.event, sample.path, sample.bucket, level}] += Tally::Of(sample);
   }
 
+  void Add(const Totals& other) {
+    for (const auto& [key, tally] : other.tallies_) tallies_[key] += tally;
+  }
+
   std::vector<Total> Sorted() const {
     std::vector<Total> totals;
     totals.reserve(tallies_.size());
@@ -311,11 +315,14 @@ class Totals {
       totals.push_back(
           {std::get<0>(key), std::get<1>(key), std::get<2>(key), std::get<3>(key), tally});
     }
+    std::ranges::sort(totals, {}, [](const Total& total) {
+      return std::tie(total.event, total.path, total.bucket, total.level);
+    });
     return totals;
   }
 
  private:
-  absl::btree_map<std::tuple<Id, Id, Id, std::int64_t>, Tally> tallies_;
+  absl::flat_hash_map<std::tuple<Id, Id, Id, Id>, Tally> tallies_;
 };
 
 }  // namespace stallprof::profile

@@ -24,6 +24,8 @@ struct PendingSample {
   std::int64_t stride = 0;                        // Of the access in its loop; 0 if unknown.
   const void* loop = nullptr;                     // Tells those loops apart.
 
+  Id node = kNoId;  // Of its image's CallPaths.
+
   // Tells the instructions of accesses apart.
   std::uint64_t InstructionKey() const { return recording::MakeFrame(module, access->instruction); }
 };

@@ -21,20 +21,13 @@ constexpr std::size_t kMostFieldBuckets = 1000;
 // What code finds at the thread pointer itself, such as the stack guard.
 constexpr std::uint64_t kThreadHeaderBytes = 128;
 
-bool IsInAllocator(CodeTable& code, std::span<const CodeAddress> frames) {
-  for (auto at = frames.rbegin(); at != frames.rend(); ++at) {
-    const FrameRole role = code.FramesAt(*at).back().role;
-    if (role != FrameRole::kRuntime) return role == FrameRole::kAllocator;
-  }
-  return false;
-}
-
 }  // namespace
 
 Placer::Placer(const recording::Launch& launch, const ProcessLog& log, const ModuleMap& modules,
-               Heap& heap, CodeTable& code, BucketTable& buckets)
+               Heap& heap, ThreadMemory& threads, CodeTable& code, BucketTable& buckets)
     : modules_(modules),
       heap_(heap),
+      threads_(threads),
       code_(code),
       buckets_(buckets),
       page_bytes_(launch.page_bytes) {
@@ -49,12 +42,10 @@ Placer::Placer(const recording::Launch& launch, const ProcessLog& log, const Mod
   }
 }
 
-void Placer::Observe(const recording::DecodedSample& recorded, std::span<const CodeAddress> frames,
-                     PendingSample& pending) {
-  pending.in_allocator = IsInAllocator(code_, frames);
-  large_frames_.Observe(recorded, pending.thread);
+void ThreadMemory::Observe(const recording::DecodedSample& recorded, PendingSample& pending) {
+  large_frames.Observe(recorded, pending.thread);
   if (recorded.storage == nullptr || !pending.access) return;
-  storage_.try_emplace(pending.thread, *recorded.storage);
+  storage.try_emplace(pending.thread, *recorded.storage);
   RecoveredAccess& access = *pending.access;
   if (access.kind == Kind::kThreadLocal && access.address != 0) {
     access.kind = Kind::kExact;
@@ -77,7 +68,7 @@ bool Placer::LocateStack(std::uint64_t address, std::uint64_t time_ns) {
 std::optional<Placer::Placement> Placer::LocateInFrame(std::uint64_t address,
                                                        const PendingSample& pending) {
   const std::optional<LargeFrames::Found> found =
-      large_frames_.Holding(address, pending.thread, pending.recorded_ns);
+      threads_.large_frames.Holding(address, pending.thread, pending.recorded_ns);
   if (!found) return std::nullopt;
   const recording::LargeFrame& frame = found->frame;
   const CodeAddress at = modules_.Translate(frame.frame);
@@ -122,8 +113,8 @@ std::optional<Placer::Placement> Placer::LocateStatic(std::uint64_t address,
 
 std::optional<Placer::Placement> Placer::LocateThreadLocal(std::uint64_t address,
                                                            const PendingSample& pending) {
-  const auto own = storage_.find(pending.thread);
-  if (own == storage_.end()) return std::nullopt;
+  const auto own = threads_.storage.find(pending.thread);
+  if (own == threads_.storage.end()) return std::nullopt;
   for (const recording::ThreadBlock& block : own->second.blocks) {
     const std::uint64_t start = own->second.thread_pointer + block.offset;
     if (address - start >= block.bytes) continue;
@@ -252,7 +243,7 @@ void Placer::FindFields(std::span<PendingSample> batch, const std::vector<Placem
 }
 
 void Placer::Place(std::span<PendingSample> batch) {
-  large_frames_.Sort();
+  threads_.large_frames.Sort();
   std::vector<Placement> placements(batch.size());
   for (std::size_t i = 0; i < batch.size(); ++i) {
     PendingSample& pending = batch[i];
@@ -270,7 +261,7 @@ void Placer::Place(std::span<PendingSample> batch) {
   ResolveMixtures(batch, placements);
   for (PendingSample& pending : batch) pending.sample.bucket = buckets_.Use(pending.bucket);
   FindFields(batch, placements);
-  large_frames_.ForgetOld();
+  threads_.large_frames.ForgetOld();
 }
 
 }  // namespace stallprof::profile

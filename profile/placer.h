@@ -21,14 +21,19 @@
 
 namespace stallprof::profile {
 
+// What the samples themselves tell of where an image's threads keep their data.
+struct ThreadMemory {
+  LargeFrames large_frames;
+  absl::flat_hash_map<std::uint32_t, recording::ThreadStorage> storage;  // By thread.
+
+  // For each sample as it is read, once its access is known.
+  void Observe(const recording::DecodedSample& recorded, PendingSample& pending);
+};
+
 class Placer {
  public:
   Placer(const recording::Launch& launch, const ProcessLog& log, const ModuleMap& modules,
-         Heap& heap, CodeTable& code, BucketTable& buckets);
-
-  // For each sample as it is read, once its access is known. `frames` are its call path.
-  void Observe(const recording::DecodedSample& recorded, std::span<const CodeAddress> frames,
-               PendingSample& pending);
+         Heap& heap, ThreadMemory& threads, CodeTable& code, BucketTable& buckets);
 
   // Sets each sample's bucket and offset. Estimates draw on the whole batch, which is in order of
   // time.
@@ -66,12 +71,11 @@ class Placer {
 
   const ModuleMap& modules_;
   Heap& heap_;
+  ThreadMemory& threads_;
   CodeTable& code_;
   BucketTable& buckets_;
   std::uint64_t page_bytes_;
   std::map<std::uint64_t, StackUse> stacks_;  // By their high end.
-  LargeFrames large_frames_;
-  absl::flat_hash_map<std::uint32_t, recording::ThreadStorage> storage_;  // By thread.
   absl::flat_hash_map<BucketKey, double> bytes_;
 };
 

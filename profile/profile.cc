@@ -6,9 +6,28 @@
 
 #include "profile/sample_codec.h"
 #include "profile/schema.h"
+#include "profile/workers.h"
 
 namespace stallprof::profile {
 namespace {
+
+struct StoredBlock {
+  std::int64_t id = 0;
+  std::int64_t thread = 0;
+  std::int64_t rows = 0;
+};
+
+// Threads pay only if there is much to unpack, in blocks that are worth their turns.
+std::size_t WorkersFor(const std::vector<StoredBlock>& blocks) {
+  double rows = 0;
+  for (const StoredBlock& block : blocks) rows += static_cast<double>(block.rows);
+  return rows < 2e5 || rows < 500 * static_cast<double>(blocks.size()) ? 1 : WorkerCount();
+}
+
+template <typename Fields>
+bool NextRow(Statement& select, std::int64_t& id, Fields fields) {
+  return std::apply([&](auto&... values) { return select.Next(id, values...); }, fields);
+}
 
 // False if the ids do not count up from 0.
 template <typename Row, typename Fields>
@@ -16,7 +35,7 @@ bool ReadList(Database& database, const TableSchema& table, std::vector<Row>& ro
   Statement select(database, fmt::format("SELECT * FROM {} ORDER BY id", table.name));
   std::int64_t id = 0;
   Row row{};
-  while (std::apply([&](auto&... values) { return select.Next(id, values...); }, fields(row))) {
+  while (NextRow(select, id, fields(row))) {
     if (id != std::ssize(rows)) return false;
     rows.push_back(row);
   }
@@ -37,6 +56,7 @@ absl::StatusOr<Profile> Profile::Load(std::unique_ptr<Database> database, const 
   profile.name_ = name;
   const bool is_ours = database->Number("PRAGMA application_id") == kApplicationId;
   const std::int64_t version = database->Number("PRAGMA user_version");
+  profile.schema_ = version;
   if (is_ours && version > kSchemaVersion) {
     return absl::FailedPreconditionError(
         fmt::format("{} has schema {}, and this stallprof reads up to {}.\nOpen it with a newer "
@@ -121,31 +141,85 @@ bool Profile::Holds(const Interval& interval) const {
 template <typename Row>
 absl::Status Profile::ForEachRow(const char* table, const Window& window,
                                  absl::FunctionRef<void(Id, const Row&)> visit) const {
-  Statement blocks(*database_, fmt::format("SELECT id, thread_id, samples FROM {} "
+  Statement select(*database_, fmt::format("SELECT id, thread_id, samples FROM {} "
                                            "WHERE last_ns >= ? AND first_ns < ?",
                                            table));
+  select.Bind(window.from_ns, window.until_ns);
+  std::vector<StoredBlock> blocks;
+  for (StoredBlock block; select.Next(block.id, block.thread, block.rows);) {
+    if (!IsIn(block.thread, window.threads)) return Damaged("a block of samples has no thread");
+    if (window.threads[block.thread]) blocks.push_back(block);
+  }
   Statement content(*database_, fmt::format("SELECT data FROM {} WHERE id = ?", table));
-  blocks.Bind(window.from_ns, window.until_ns);
-  std::int64_t id = 0;
-  std::int64_t thread = 0;
-  std::int64_t count = 0;
-  while (blocks.Next(id, thread, count)) {
-    if (!IsIn(thread, window.threads)) return Damaged("a block of samples has no thread");
-    if (!window.threads[thread]) continue;
-    Blob block;
-    content.Bind(id);
-    while (content.Next(block)) continue;
-    const std::optional<std::vector<Row>> rows = DecodeSamples<Row>(block.bytes, count);
-    if (!rows) return Damaged("a block of samples is damaged");
-    for (const Row& row : *rows) {
-      if (!Holds(row)) return Damaged("a sample is damaged");
+  Turns reading;
+  Turns visiting;
+  bool is_damaged = false;
+  RunTasks(blocks.size(), WorkersFor(blocks), [&](std::size_t i) {
+    Blob packed;
+    reading.Take(i);
+    content.Bind(blocks[i].id);
+    while (content.Next(packed)) continue;
+    reading.Pass(i);
+    const std::optional<std::vector<Row>> rows = DecodeSamples<Row>(packed.bytes, blocks[i].rows);
+    const bool is_sound =
+        rows && std::ranges::all_of(*rows, [this](const Row& row) { return Holds(row); });
+    visiting.Take(i);
+    is_damaged |= !is_sound;
+    for (const Row& row : is_damaged ? std::span<const Row>() : std::span<const Row>(*rows)) {
       if (row.time_ns >= window.from_ns && row.time_ns < window.until_ns) {
-        visit(static_cast<Id>(thread), row);
+        visit(static_cast<Id>(blocks[i].thread), row);
       }
     }
-  }
+    visiting.Pass(i);
+  });
+  if (is_damaged && database_->status().ok()) return Damaged("a block of samples is damaged");
+  return ReadStatus();
+}
+
+absl::Status Profile::ReadStatus() const {
   const absl::Status& status = database_->status();
   return status.ok() ? status : Damaged(std::string(status.message()));
+}
+
+bool Profile::has_roll_ups() const { return schema_ >= kFieldTotalsTable.since; }
+
+absl::Status Profile::ForEachFieldTotal(absl::FunctionRef<void(const FieldTotal&)> visit) const {
+  Statement select(*database_, fmt::format("SELECT * FROM {} ORDER BY id", kFieldTotalsTable.name));
+  std::int64_t id = 0;
+  for (FieldTotal total{}; NextRow(select, id, kFieldTotalFields(total));) {
+    if (!Holds(total.event, total.path, total.bucket) ||
+        !IsInOrNone(total.field, catalog_.fields)) {
+      return Damaged("a field's total is damaged");
+    }
+    visit(total);
+  }
+  return ReadStatus();
+}
+
+absl::Status Profile::ForEachHeapSite(Id first, Id last,
+                                      absl::FunctionRef<void(const HeapSite&)> visit) const {
+  if (schema_ < kHeapSitesTable.since) return absl::OkStatus();
+  Statement select(
+      *database_, fmt::format("SELECT * FROM {} WHERE heap_id BETWEEN ? AND ? ORDER BY heap_id, id",
+                              kHeapSitesTable.name));
+  select.Bind(first, last);
+  std::int64_t id = 0;
+  for (HeapSite site; NextRow(select, id, kHeapSiteFields(site));) {
+    if (!IsIn(site.heap, catalog_.usage_rows.heaps) || !IsInOrNone(site.bucket, catalog_.buckets) ||
+        !IsInOrNone(site.path, catalog_.paths)) {
+      return Damaged("a heap's site is damaged");
+    }
+    visit(site);
+  }
+  return ReadStatus();
+}
+
+absl::Status Profile::ForEachContendedSample(
+    const Window& window, absl::FunctionRef<void(Id, const Sample&)> visit) const {
+  const TableSchema& table = has_roll_ups() ? kContendedBlocksTable : kSampleBlocksTable;
+  return ForEachRow<Sample>(table.name, window, [visit](Id thread, const Sample& sample) {
+    if ((sample.flags & Sample::kContended) != 0) visit(thread, sample);
+  });
 }
 
 absl::Status Profile::ForEachSample(const Window& window,

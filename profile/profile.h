@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "profile/database.h"
+#include "profile/field_totals.h"
 #include "profile/model.h"
 
 namespace stallprof::profile {
@@ -23,6 +24,9 @@ class Profile {
   const Catalog& catalog() const { return catalog_; }
   const std::vector<Total>& totals() const { return totals_; }
 
+  // `heap_totals`, `field_totals` and `contended_blocks`, which older schemas lack.
+  bool has_roll_ups() const;
+
   struct Window {
     std::vector<bool> threads;
     std::int64_t from_ns;
@@ -32,8 +36,16 @@ class Profile {
   // Each visits what lies in the window, a thread's rows in order of time.
   absl::Status ForEachSample(const Window& window,
                              absl::FunctionRef<void(Id thread, const Sample&)> visit) const;
+  absl::Status ForEachContendedSample(
+      const Window& window, absl::FunctionRef<void(Id thread, const Sample&)> visit) const;
   absl::Status ForEachInterval(const Window& window,
                                absl::FunctionRef<void(Id thread, const Interval&)> visit) const;
+
+  // Only where it `has_roll_ups`.
+  absl::Status ForEachFieldTotal(absl::FunctionRef<void(const FieldTotal&)> visit) const;
+  // Of the heaps from `first` to `last`.
+  absl::Status ForEachHeapSite(Id first, Id last,
+                               absl::FunctionRef<void(const HeapSite&)> visit) const;
 
   const Location& LocationOf(Id path) const {
     return catalog_.locations[catalog_.paths[path].location];
@@ -52,9 +64,11 @@ class Profile {
   template <typename Row>
   absl::Status ForEachRow(const char* table, const Window& window,
                           absl::FunctionRef<void(Id, const Row&)> visit) const;
+  absl::Status ReadStatus() const;
   absl::Status Damaged(const std::string& cause) const;
 
   std::string name_;
+  std::int64_t schema_ = 0;
   std::unique_ptr<Database> database_;
   Catalog catalog_;
   std::vector<Total> totals_;

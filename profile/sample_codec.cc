@@ -10,9 +10,12 @@ namespace {
 
 constexpr std::size_t kMaxBlockBytes = kMaxSamplesInBlock * 64 * 10;
 
-void Put(std::uint64_t value, std::string& bytes) {
-  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
-  bytes.push_back(static_cast<char>(value));
+constexpr std::size_t kLongestNumber = 10;
+
+char* Put(std::uint64_t value, char* to) {
+  for (; value >= 0x80; value >>= 7) *to++ = static_cast<char>(value | 0x80);
+  *to++ = static_cast<char>(value);
+  return to;
 }
 
 std::optional<std::uint64_t> Take(std::string_view& bytes) {
@@ -29,24 +32,24 @@ std::optional<std::uint64_t> Take(std::string_view& bytes) {
 }  // namespace
 
 std::string EncodeRows(std::span<const std::byte> rows, std::size_t columns) {
-  std::string bytes;
-  Put(columns, bytes);
+  const auto bytes = std::make_unique_for_overwrite<char[]>(kLongestNumber * (1 + rows.size() / 8));
+  char* end = Put(columns, bytes.get());
   for (std::size_t column = 0; column < columns; ++column) {
     std::uint64_t previous = 0;
     for (std::size_t at = 8 * column; at < rows.size(); at += 8 * columns) {
       std::uint64_t value = 0;
       std::memcpy(&value, &rows[at], sizeof value);
       const std::uint64_t change = value - previous;
-      Put((change << 1) ^ -(change >> 63), bytes);
+      end = Put((change << 1) ^ -(change >> 63), end);
       previous = value;
     }
   }
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string block(ZSTD_compressBound(bytes.size()), '\0');
-  block.resize(
-      ZSTD_compress2(context.get(), block.data(), block.size(), bytes.data(), bytes.size()));
+  const auto size = static_cast<std::size_t>(end - bytes.get());
+  std::string block(ZSTD_compressBound(size), '\0');
+  block.resize(ZSTD_compress2(context.get(), block.data(), block.size(), bytes.get(), size));
   return block;
 }
 

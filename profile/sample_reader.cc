@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "events/data_source.h"
-#include "profile/cache_filter.h"
 
 namespace stallprof::profile {
 namespace {
@@ -13,47 +12,75 @@ using recording::SampleRecord;
 
 // Bounds the memory for a long run, and is plenty for the statistics that place samples.
 constexpr std::size_t kBatchSamples = std::size_t{1} << 19;
+constexpr std::size_t kProgressSamples = 256;
+constexpr int kFieldSamples = 3;  // With this many, an access is likely to be asked for its field.
 
 }  // namespace
 
-SampleReader::SampleReader(const Image& image, CodeTable& code, CountTable& counts, Placer& placer,
-                           ProfileWriter& writer, std::function<void(std::size_t)> on_progress)
-    : image_(image),
-      code_(code),
-      counts_(counts),
-      placer_(placer),
-      writer_(writer),
-      skid_(code, image.launch.architecture),
-      accesses_(image.launch, image.modules, code),
-      stores_(code.loops()),
-      on_progress_(std::move(on_progress)) {}
+SampleReader::SampleReader(Image image, ModuleTable& modules)
+    : image_(std::move(image)),
+      modules_(modules),
+      code_(modules),
+      skid_(modules, image_.launch.architecture),
+      accesses_(image_.launch, image_.modules, code_),
+      stores_(code_) {}
 
 void SampleReader::OnCounts(const recording::CountsRecord& record,
                             std::span<const std::uint64_t> counts) {
-  const std::optional<Interval> interval = counts_.MakeInterval(record, counts);
+  const std::optional<Interval> interval = CountTable::MakeInterval(image_.groups, record, counts);
   if (!thread() || !interval) return;
-  counts_.AddToThread(image_.first_thread + *thread(), *interval);
+  Interval& sum = batch_.counted[{*thread(), interval->first_counter}];
+  sum.first_counter = interval->first_counter;
+  sum.enabled_ns += interval->enabled_ns;
+  sum.running_ns += interval->running_ns;
+  for (std::size_t i = 0; i < counts.size(); ++i) sum.counts[i] += interval->counts[i];
   threads_[*thread()].unplaced.push_back(*interval);
 }
 
 void SampleReader::OnRegionMark(const recording::RegionMarkRecord& record) {
-  if (!thread()) return;
-  const auto region = image_.regions.find(record.region);
-  threads_[*thread()].region = region == image_.regions.end() ? -1 : std::int64_t{region->second};
+  if (thread()) threads_[*thread()].region = static_cast<std::int64_t>(record.region);
 }
 
 void SampleReader::OnValue(const recording::ValueRecord& record, std::string_view name) {
-  writer_.AddPoint(thread() ? image_.first_thread + *thread() : kNoId, RunTime(record.time_ns),
-                   std::string(name), record.value);
+  batch_.points.push_back({thread(), RunTime(record.time_ns), std::string(name), record.value});
+  if (batch_.points.size() == kBatchSamples)
+    image_.on_full({.points = std::exchange(batch_.points, {})});
+}
+
+void SampleReader::Translate(std::span<const recording::Frame> frames) {
+  const std::size_t shared = std::ranges::mismatch(frames, last_frames_).in1 - frames.begin();
+  last_frames_.assign(frames.begin(), frames.end());
+  translated_.resize(shared);
+  for (const recording::Frame frame : frames.subspan(shared)) {
+    const Id module = translated_.emplace_back(image_.modules.Translate(frame)).module;
+    if (module == kNoId) continue;
+    if (module >= is_prefetched_.size()) is_prefetched_.resize(module + 1);
+    if (!is_prefetched_[module]) modules_.Prefetch(module);
+    is_prefetched_[module] = true;
+  }
+  frames_ = translated_;
+}
+
+void SampleReader::EndIntervals(ThreadProgress& own, const PendingSample& pending) {
+  for (Interval& interval : own.unplaced) {
+    std::int64_t& last_path = own.last_paths.try_emplace(interval.first_counter, -1).first->second;
+    interval.time_ns = pending.sample.time_ns;
+    interval.path = pending.node;
+    interval.previous_path = std::exchange(last_path, pending.node);
+    interval.region = own.region;
+    batch_.intervals[pending.thread].push_back(interval);
+  }
+  own.unplaced.clear();
 }
 
 void SampleReader::OnSample(const recording::DecodedSample& recorded) {
   const SampleRecord& record = recorded.record;
-  if (!thread()) return;
-  ThreadProgress& own = threads_[*thread()];
+  const std::optional<std::uint32_t> owner = thread();
+  if (!owner) return;
+  ThreadProgress& own = threads_[*owner];
   const bool in_kernel = (record.flags & SampleRecord::kInKernel) != 0;
-  std::vector<CodeAddress> frames = image_.modules.Translate(recorded.path.frames);
-  if ((record.flags & SampleRecord::kSkidded) != 0) skid_.Mend(frames);
+  Translate(recorded.path.frames);
+  if ((record.flags & SampleRecord::kSkidded) != 0) skid_.Mend(frames_);
   PendingSample pending{{.time_ns = RunTime(record.time_ns),
                          .cpu = record.cpu,
                          .weight = static_cast<std::int64_t>(record.weight),
@@ -61,51 +88,40 @@ void SampleReader::OnSample(const recording::DecodedSample& recorded) {
                                   (in_kernel ? Sample::kInKernel : 0L),
                          .region = own.region},
                         record.time_ns,
-                        *thread(),
+                        *owner,
                         stream()};
   Sample& sample = pending.sample;
-  accesses_.Find(recorded, frames.back(), pending);
-  sample.path = code_.AddPath(frames, recorded.path.complete, in_kernel);
-  for (Interval& interval : own.unplaced) {
-    std::int64_t& last_path = own.last_paths.try_emplace(interval.first_counter, -1).first->second;
-    interval.time_ns = sample.time_ns;
-    interval.path = sample.path;
-    interval.previous_path = std::exchange(last_path, sample.path);
-    interval.region = sample.region;
-    own.intervals.push_back(interval);
+  accesses_.Find(recorded, frames_.back(), pending);
+  if (image_.prefetches && pending.access && ++accesses_seen_[frames_.back()] == kFieldSamples) {
+    modules_.PrefetchValues(frames_.back(), /*is_access=*/true);
   }
-  own.unplaced.clear();
+  pending.node = paths_.Add(frames_, recorded.path.complete, in_kernel);
+  EndIntervals(own, pending);
   if (record.event < image_.events.size()) {
     sample.event = image_.events[record.event];
-    placer_.Observe(recorded, frames, pending);
-    stores_.Observe(frames, pending);
+    memory_.Observe(recorded, pending);
+    stores_.Observe(frames_, pending);
     const std::uint64_t implied = image_.launch.events[record.event].data_source;
     if (implied != 0 && events::LevelOf(sample.data_source) == events::Level::kUnknown) {
       sample.data_source = static_cast<std::int64_t>(implied);
     }
-    batch_.push_back(pending);
+    if (batch_.samples.empty()) {
+      batch_.samples.reserve(std::min<std::size_t>(image_.samples - samples_read_, kBatchSamples));
+    }
+    batch_.samples.push_back(pending);
   }
-  if (++samples_read_ % kBatchSamples == 0) Flush();
-  if (samples_read_ % 256 == 0) on_progress_(samples_read_);
+  if (++samples_read_ % kBatchSamples == 0) image_.on_full(TakeBatch());
+  if (samples_read_ % kProgressSamples == 0) image_.on_progress(kProgressSamples);
 }
 
-void SampleReader::Flush() {
-  std::ranges::stable_sort(batch_, {}, &PendingSample::recorded_ns);
-  placer_.Place(batch_);
-  image_.on_placed(batch_);
-  FilterCacheHits(
-      batch_, [this](BucketKey bucket) { return placer_.BytesOf(bucket); }, image_.launch.l2_bytes);
-  stores_.Move(batch_);
-  std::map<std::uint32_t, std::vector<Sample>> by_thread;
-  for (const PendingSample& pending : batch_) by_thread[pending.thread].push_back(pending.sample);
-  for (const auto& [index, samples] : by_thread) {
-    writer_.AddSamples(image_.first_thread + index, samples);
+Batch SampleReader::TakeBatch() {
+  if (!std::ranges::is_sorted(batch_.samples, {}, &PendingSample::recorded_ns)) {
+    std::ranges::stable_sort(batch_.samples, {}, &PendingSample::recorded_ns);
   }
-  batch_.clear();
-  for (auto& [index, own] : threads_) {
-    std::ranges::stable_sort(own.intervals, {}, &Interval::time_ns);
-    writer_.AddIntervals(image_.first_thread + index, std::exchange(own.intervals, {}));
+  for (auto& [index, intervals] : batch_.intervals) {
+    std::ranges::stable_sort(intervals, {}, &Interval::time_ns);
   }
+  return std::exchange(batch_, {});
 }
 
 }  // namespace stallprof::profile

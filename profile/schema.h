@@ -11,7 +11,7 @@
 
 namespace stallprof::profile {
 
-constexpr std::int64_t kSchemaVersion = 3;           // PRAGMA user_version
+constexpr std::int64_t kSchemaVersion = 4;           // PRAGMA user_version
 constexpr std::int64_t kApplicationId = 0x53545046;  // "STPF"
 
 constexpr TableSchema kRunTable{
@@ -42,9 +42,25 @@ constexpr auto kTotalFields = [](auto& total) {
                   tally.tlb_miss_weight);
 };
 
+constexpr TableSchema kFieldTotalsTable{
+    "field_totals",
+    "event_id INTEGER, path_id INTEGER, bucket_id INTEGER, field_id INTEGER, samples INTEGER, "
+    "weight INTEGER, stall_weight REAL, estimated_weight INTEGER, latency REAL, line_use REAL, "
+    "line_weight REAL",
+    4};
+
+constexpr auto kFieldTotalFields = [](auto& total) {
+  auto& tally = total.sums.tally;
+  return std::tie(total.event, total.path, total.bucket, total.field, tally.samples, tally.weight,
+                  tally.stall_weight, tally.estimated_weight, tally.latency, total.sums.line_use,
+                  total.sums.line_weight);
+};
+
 constexpr TableSchema kSampleBlocksTable{
     "sample_blocks",
     "thread_id INTEGER, first_ns INTEGER, last_ns INTEGER, samples INTEGER, data BLOB"};
+
+constexpr TableSchema kContendedBlocksTable{"contended_blocks", kSampleBlocksTable.columns, 4};
 
 constexpr TableSchema kCountBlocksTable{"count_blocks", kSampleBlocksTable.columns, 2};
 

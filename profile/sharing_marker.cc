@@ -65,7 +65,8 @@ std::uint64_t BytesInLine(std::uint64_t address, const Part& part) {
 const std::vector<Part>& SharingMarker::FootprintOf(const PendingSample& pending) {
   const CodeAddress at{pending.module, pending.access->instruction};
   const auto [known, is_new] = footprints_.try_emplace(at);
-  const binary::FunctionCode* code = is_new ? code_.CodeAt(at) : nullptr;
+  const binary::FunctionLoops* function = is_new ? code_.CodeAt(at) : nullptr;
+  const binary::FunctionCode* code = function == nullptr ? nullptr : &function->code();
   const std::optional<std::size_t> index =
       code == nullptr ? std::nullopt : code->IndexAt(at.address);
   if (index && (*code)[*index].memory && !(*code)[*index].repeats) {
@@ -96,18 +97,16 @@ Touch SharingMarker::TouchOf(const PendingSample& pending, std::int64_t timer) {
   return touch;
 }
 
-void SharingMarker::Mark(std::span<PendingSample> batch, std::uint64_t cache_bytes) {
-  if (batch.empty()) return;
-  SharingSearch& search = catalog_.usage_rows.sharing_searches.emplace_back(
-      SharingSearch{static_cast<Id>(catalog_.processes.size() - 1)});
+SharingSearch SharingMarker::Mark(Id process, std::span<PendingSample> batch,
+                                  std::uint64_t cache_bytes) {
+  SharingSearch search{process};
   if (std::ranges::all_of(batch, [&batch](const PendingSample& pending) {
         return pending.thread == batch[0].thread &&
                !events::WasModifiedElsewhere(pending.sample.data_source);
       })) {
-    return;
+    return search;
   }
-  const std::int64_t timer =
-      std::ranges::find_if(catalog_.events, &Event::counts_time) - catalog_.events.begin();
+  const std::int64_t timer = std::ranges::find_if(events_, &Event::counts_time) - events_.begin();
   std::vector<Touch> touches;
   touches.reserve(batch.size());
   for (const PendingSample& pending : batch) touches.push_back(TouchOf(pending, timer));
@@ -124,6 +123,7 @@ void SharingMarker::Mark(std::span<PendingSample> batch, std::uint64_t cache_byt
     if (touch.sharing == Touch::Sharing::kTrue) sample.flags |= Sample::kTrueSharing;
     if ((touch.written & BytesInLine(touch.address, {0, 1})) != 0) sample.flags |= Sample::kStore;
   }
+  return search;
 }
 
 }  // namespace stallprof::profile

@@ -7,20 +7,19 @@
 #include <span>
 #include <vector>
 
-#include "profile/code_table.h"
 #include "profile/contention.h"
 #include "profile/model.h"
+#include "profile/module_table.h"
 #include "profile/pending_sample.h"
 
 namespace stallprof::profile {
 
 class SharingMarker {
  public:
-  SharingMarker(Catalog& catalog, CodeTable& code) : catalog_(catalog), code_(code) {}
+  SharingMarker(const std::vector<Event>& events, CodeCache& code) : events_(events), code_(code) {}
 
-  // `batch` is of the catalog's last process, placed and in order of time. `cache_bytes` is 0 if
-  // unknown.
-  void Mark(std::span<PendingSample> batch, std::uint64_t cache_bytes);
+  // `batch` is of `process`, placed and in order of time. `cache_bytes` is 0 if unknown.
+  SharingSearch Mark(Id process, std::span<PendingSample> batch, std::uint64_t cache_bytes);
 
   struct Part {
     std::int64_t offset;  // From the sampled address.
@@ -32,8 +31,8 @@ class SharingMarker {
   const std::vector<Part>& FootprintOf(const PendingSample& pending);
   Touch TouchOf(const PendingSample& pending, std::int64_t timer);
 
-  Catalog& catalog_;
-  CodeTable& code_;
+  const std::vector<Event>& events_;
+  CodeCache& code_;
   absl::flat_hash_map<CodeAddress, std::vector<Part>> footprints_;
 };
 

@@ -33,7 +33,7 @@ bool HasCallTo(std::string_view architecture, std::span<const std::uint8_t> code
 }
 
 std::optional<binary::AddressRange> SkidMender::FunctionAround(CodeAddress at) {
-  const binary::Binary* file = code_.BinaryOf(at.module);
+  const binary::Binary* file = modules_.BinaryOf(at.module);
   return file == nullptr ? std::nullopt : file->FunctionRangeAt(at.address);
 }
 
@@ -42,7 +42,7 @@ bool SkidMender::Calls(CodeAddress caller, std::uint64_t target) {
   if (!range) return false;
   const auto [known, is_new] = calls_.try_emplace({{caller.module, range->start}, target});
   if (is_new) {
-    known->second = HasCallTo(architecture_, code_.BinaryOf(caller.module)->elf().Bytes(*range),
+    known->second = HasCallTo(architecture_, modules_.BinaryOf(caller.module)->elf().Bytes(*range),
                               range->start, target);
   }
   return known->second;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "profile/code_table.h"
+#include "profile/module_table.h"
 
 namespace stallprof::profile {
 
@@ -17,8 +17,8 @@ bool HasCallTo(std::string_view architecture, std::span<const std::uint8_t> code
 
 class SkidMender {
  public:
-  SkidMender(CodeTable& code, std::string architecture)
-      : code_(code), architecture_(std::move(architecture)) {}
+  SkidMender(ModuleTable& modules, std::string architecture)
+      : modules_(modules), architecture_(std::move(architecture)) {}
 
   // `frames` end in where the signal found the thread, and then the sample's own instruction. In
   // between the thread may have stayed in that function, called others or returned: this drops the
@@ -29,7 +29,7 @@ class SkidMender {
   std::optional<binary::AddressRange> FunctionAround(CodeAddress at);
   bool Calls(CodeAddress caller, std::uint64_t target);
 
-  CodeTable& code_;
+  ModuleTable& modules_;
   std::string architecture_;
   absl::flat_hash_map<std::pair<CodeAddress, std::uint64_t>, bool> calls_;
 };

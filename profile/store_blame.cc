@@ -37,18 +37,20 @@ void TakeOver(const PendingSample& culprit, PendingSample& victim) {
 
 void StoreBlame::Observe(std::span<const CodeAddress> frames, const PendingSample& pending) {
   if (!IsRecoveredStore(pending)) return;
-  Store& store = stores_[pending.sample.path];
+  Store& store = stores_[pending.node];
   for (std::size_t up = 0; up <= kMostCallers && up < frames.size(); ++up) {
-    const std::optional<LoopTable::Found> found = loops_.Find(frames[frames.size() - 1 - up]);
-    if (!found) continue;
-    store = {found->body};
+    const CodeAddress at = frames[frames.size() - 1 - up];
+    const binary::FunctionLoops* function = code_.CodeAt(at);
+    const auto place = function == nullptr ? std::nullopt : function->LoopAround(at.address);
+    if (!place) continue;
+    store = {&function->flow().loops()[place->loop]};
     const binary::LoopAccess* access =
-        up == 0 ? found->body->AccessAt(found->instruction) : nullptr;
+        up == 0 ? function->BodyOf(place->loop).AccessAt(place->instruction) : nullptr;
     if (access == nullptr) return;
     const bool has_short_steps = pending.stride != 0 && std::abs(pending.stride) < kLineBytes;
     if (access->pattern == Pattern::kFixed || access->pattern == Pattern::kUnitStride ||
         has_short_steps) {
-      if (!(*found->code)[found->instruction].loads) store.reach = Reach::kNear;
+      if (!function->code()[place->instruction].loads) store.reach = Reach::kNear;
     } else if (access->runs_every_turn) {
       store.reach = Reach::kFar;
     }
@@ -61,11 +63,9 @@ void StoreBlame::Move(std::span<PendingSample> batch) const {
     std::vector<PendingSample*> culprits;
     std::vector<PendingSample*> victims;
   };
-  absl::flat_hash_map<std::tuple<std::uint32_t, std::int64_t, const binary::LoopBody*>, Parties>
-      all;
+  absl::flat_hash_map<std::tuple<std::uint32_t, std::int64_t, const void*>, Parties> all;
   for (PendingSample& pending : batch) {
-    const auto store =
-        IsRecoveredStore(pending) ? stores_.find(pending.sample.path) : stores_.end();
+    const auto store = IsRecoveredStore(pending) ? stores_.find(pending.node) : stores_.end();
     if (store == stores_.end() || store->second.loop == nullptr) continue;
     Parties& parties = all[{pending.thread, pending.sample.event, store->second.loop}];
     if (pending.sample.stall == 0 || store->second.reach == Reach::kNear) {

@@ -11,16 +11,16 @@
 #include <cstdint>
 #include <span>
 
-#include "profile/loop_table.h"
+#include "profile/module_table.h"
 #include "profile/pending_sample.h"
 
 namespace stallprof::profile {
 
 class StoreBlame {
  public:
-  explicit StoreBlame(LoopTable& loops) : loops_(loops) {}
+  explicit StoreBlame(CodeCache& code) : code_(code) {}
 
-  // For each sample, once it has its path and its access. `frames` are outermost first.
+  // For each sample, once it has its node and its access. `frames` are outermost first.
   void Observe(std::span<const CodeAddress> frames, const PendingSample& pending);
 
   // `batch` is placed and filtered, and in order of time.
@@ -34,12 +34,12 @@ class StoreBlame {
   };
 
   struct Store {
-    const binary::LoopBody* loop = nullptr;
+    const binary::ControlFlow::Loop* loop = nullptr;
     Reach reach = Reach::kUnknown;
   };
 
-  LoopTable& loops_;
-  absl::flat_hash_map<std::int64_t, Store> stores_;  // By path.
+  CodeCache& code_;
+  absl::flat_hash_map<Id, Store> stores_;  // By node.
 };
 
 }  // namespace stallprof::profile

@@ -25,9 +25,23 @@ struct SharingSearch {
   "bytes_error REAL, peak_bytes REAL, peak_bytes_error REAL, leaked_bytes REAL, " \
   "leaked_bytes_error REAL, live TEXT"
 
+// It has rows for each process, so it is read only for a selection of them.
+constexpr TableSchema kHeapSitesTable{
+    "heap_sites",
+    "heap_id INTEGER, bucket_id INTEGER, path_id INTEGER, is_mapping INTEGER, grows INTEGER, "
+    "at_peak_bytes REAL, at_peak_bytes_error REAL, late_samples "
+    "INTEGER, " STALLPROF_HEAP_USE_COLUMNS,
+    3};
+
+constexpr auto kHeapSiteFields = [](auto& s) {
+  return std::tuple_cat(std::tie(s.heap, s.bucket, s.path, s.is_mapping, s.grows, s.at_peak.value,
+                                 s.at_peak.error, s.late_samples),
+                        HeapUse::Fields(s.use));
+};
+
 struct UsageRows {
   std::vector<WholeHeap> heaps;
-  std::vector<HeapSite> heap_sites;
+  std::vector<HeapTotal> heap_totals;
   std::vector<SharingSearch> sharing_searches;
 
   // As ForEachList.
@@ -42,17 +56,17 @@ struct UsageRows {
                                            h.cut_short, h.unseen_bytes, h.mapped_bytes),
                                   HeapUse::Fields(h.use));
           });
-    visit(
-        {"heap_sites",
-         "heap_id INTEGER, bucket_id INTEGER, path_id INTEGER, is_mapping INTEGER, grows INTEGER, "
-         "at_peak_bytes REAL, at_peak_bytes_error REAL, late_samples "
-         "INTEGER, " STALLPROF_HEAP_USE_COLUMNS,
-         3},
-        rows.heap_sites, [](auto& s) {
-          return std::tuple_cat(std::tie(s.heap, s.bucket, s.path, s.is_mapping, s.grows,
-                                         s.at_peak.value, s.at_peak.error, s.late_samples),
-                                HeapUse::Fields(s.use));
-        });
+    visit({"heap_totals",
+           "bucket_id INTEGER, path_id INTEGER, is_mapping INTEGER, at_peak_bytes REAL, "
+           "at_peak_bytes_error REAL, growing_bytes REAL, growing_bytes_error REAL, "
+           "bytes_per_second REAL, late_samples INTEGER, " STALLPROF_HEAP_USE_COLUMNS,
+           4},
+          rows.heap_totals, [](auto& t) {
+            return std::tuple_cat(
+                std::tie(t.bucket, t.path, t.is_mapping, t.at_peak.value, t.at_peak.error,
+                         t.growing.value, t.growing.error, t.bytes_per_second, t.late_samples),
+                HeapUse::Fields(t.use));
+          });
     visit({"sharing_searches",
            "process_id INTEGER, parallel_samples INTEGER, contended_samples INTEGER", 3},
           rows.sharing_searches,
@@ -64,8 +78,8 @@ struct UsageRows {
     using std::ranges::all_of;
     const auto has_process = [&](const auto& row) { return IsIn(row.process, catalog.processes); };
     return all_of(heaps, has_process) && all_of(sharing_searches, has_process) &&
-           all_of(heap_sites, [&](const HeapSite& site) {
-             return IsIn(site.heap, heaps) && IsInOrNone(site.bucket, catalog.buckets) &&
+           all_of(heap_totals, [&](const HeapTotal& site) {
+             return IsInOrNone(site.bucket, catalog.buckets) &&
                     IsInOrNone(site.path, catalog.paths);
            });
   }

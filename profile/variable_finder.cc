@@ -7,7 +7,6 @@ namespace stallprof::profile {
 namespace {
 
 constexpr std::size_t kMostFrames = 24;
-constexpr std::size_t kMostUntypedFrames = 3;  // Only a global symbol can be found in those.
 constexpr std::size_t kMostSites = 8;
 constexpr std::size_t kMostPathsKept = 256;
 constexpr std::size_t kMostPathsTried = 6;
@@ -67,7 +66,13 @@ bool VariableFinder::HasTypes(std::span<const CodeAddress> frames) {
 const binary::Holders& VariableFinder::HoldersOf(Site& site) {
   if (site.holders) return *site.holders;
   std::vector<binary::CallFrame> calls = CallFrames(site.frames);
-  if (!HasTypes(site.frames)) calls.resize(std::min(calls.size(), kMostUntypedFrames));
+  if (!HasTypes(site.frames)) {
+    calls.resize(std::min(calls.size(), kMostUntypedFrames));
+    const auto can_name = [](const binary::CallFrame& call) {
+      return call.may_name && call.module->MayWriteGlobal(call.pc);
+    };
+    while (!calls.empty() && !can_name(calls.back())) calls.pop_back();
+  }
   site.holders = binary::HoldersOfBlock(calls);
   return *site.holders;
 }

@@ -15,6 +15,9 @@
 
 namespace stallprof::profile {
 
+// Of a site without DWARF. Only a global symbol can be found in those.
+constexpr std::size_t kMostUntypedFrames = 3;
+
 class VariableFinder {
  public:
   VariableFinder(const Catalog& catalog, CodeTable& code) : catalog_(catalog), code_(code) {}

@@ -10,6 +10,14 @@
 namespace stallprof::profile {
 namespace {
 
+Database& Begin(Database& database) {
+  database.Execute(
+      fmt::format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; "
+                  "PRAGMA application_id = {}; PRAGMA user_version = {}; BEGIN",
+                  kApplicationId, kSchemaVersion));
+  return database;
+}
+
 // Creates the table, and returns the statement that adds a row to it.
 std::string Create(Database& database, const TableSchema& table) {
   database.Execute(
@@ -18,56 +26,83 @@ std::string Create(Database& database, const TableSchema& table) {
   return fmt::format("INSERT INTO {} VALUES ({})", table.name, fmt::join(places, ", "));
 }
 
-template <typename Rows, typename Fields>
-void WriteList(Database& database, const TableSchema& table, const Rows& rows, Fields fields) {
-  Statement insert(database, Create(database, table));
-  std::int64_t id = 0;
-  for (const auto& row : rows) {
-    std::apply([&](const auto&... values) { insert.Insert(id++, values...); }, fields(row));
-  }
-}
-
 template <typename Row>
-void WriteBlocks(Statement& insert, std::int64_t& blocks, Id thread, std::span<const Row> rows) {
+void Pack(Id thread, std::span<const Row> rows, std::vector<PackedSamples::Block>& blocks) {
   while (!rows.empty()) {
     const auto block = rows.first(std::min(rows.size(), kMaxSamplesInBlock));
-    insert.Insert(blocks++, thread, block.front().time_ns, block.back().time_ns,
-                  std::int64_t{std::ssize(block)}, Blob{EncodeSamples(block)});
+    blocks.push_back({thread, block.front().time_ns, block.back().time_ns, std::ssize(block),
+                      Blob{EncodeSamples(block)}});
     rows = rows.subspan(block.size());
   }
 }
 
 }  // namespace
 
-ProfileWriter::ProfileWriter(Database& database) : database_(database) {
-  database.Execute(
-      fmt::format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; "
-                  "PRAGMA application_id = {}; PRAGMA user_version = {}; BEGIN",
-                  kApplicationId, kSchemaVersion));
-  insert_samples_.emplace(database, Create(database, kSampleBlocksTable));
-  insert_intervals_.emplace(database, Create(database, kCountBlocksTable));
-  insert_point_.emplace(database, Create(database, kPointsTable));
+void PackedSamples::Add(Id thread, std::span<const Sample> samples) {
+  std::vector<Sample> contended;
+  for (const Sample& sample : samples) {
+    totals_.Add(sample);
+    field_totals_.Add(sample);
+    if ((sample.flags & Sample::kContended) != 0) contended.push_back(sample);
+  }
+  Pack(thread, samples, samples_);
+  Pack<Sample>(thread, contended, contended_);
 }
 
-void ProfileWriter::AddSamples(Id thread, std::span<const Sample> samples) {
-  for (const Sample& sample : samples) totals_.Add(sample);
-  WriteBlocks(*insert_samples_, sample_blocks_, thread, samples);
+void PackedSamples::Add(Id thread, std::span<const Interval> intervals) {
+  Pack(thread, intervals, intervals_);
 }
 
-void ProfileWriter::AddIntervals(Id thread, std::span<const Interval> intervals) {
-  WriteBlocks(*insert_intervals_, count_blocks_, thread, intervals);
+ProfileWriter::Appender::Appender(Database& database, const TableSchema& table)
+    : insert_(database, Create(database, table)) {}
+
+void ProfileWriter::Appender::AddBlocks(std::span<const PackedSamples::Block> blocks) {
+  for (const PackedSamples::Block& block : blocks) {
+    Add(block.thread, block.first_ns, block.last_ns, block.rows, block.data);
+  }
+}
+
+ProfileWriter::ProfileWriter(Database& database)
+    : database_(Begin(database)),
+      samples_(database, kSampleBlocksTable),
+      contended_(database, kContendedBlocksTable),
+      intervals_(database, kCountBlocksTable),
+      points_(database, kPointsTable),
+      heap_sites_(database, kHeapSitesTable) {
+  database.Execute("CREATE INDEX heap_sites_by_heap ON heap_sites (heap_id)");
+}
+
+void ProfileWriter::Add(const PackedSamples& packed) {
+  samples_.AddBlocks(packed.samples_);
+  contended_.AddBlocks(packed.contended_);
+  intervals_.AddBlocks(packed.intervals_);
+  totals_.Add(packed.totals_);
+  field_totals_.Add(packed.field_totals_);
 }
 
 void ProfileWriter::AddPoint(Id thread, std::int64_t time_ns, const std::string& name,
                              double value) {
-  insert_point_->Insert(points_++, thread, time_ns, name, value);
+  points_.Add(thread, time_ns, name, value);
+}
+
+void ProfileWriter::AddHeapSite(const HeapSite& site) {
+  std::apply([this](const auto&... values) { heap_sites_.Add(values...); }, kHeapSiteFields(site));
+}
+
+template <typename Rows, typename Fields>
+void ProfileWriter::WriteList(const TableSchema& table, const Rows& rows, Fields fields) {
+  Appender list(database_, table);
+  for (const auto& row : rows) {
+    std::apply([&list](const auto&... values) { list.Add(values...); }, fields(row));
+  }
 }
 
 absl::Status ProfileWriter::Finish(const Catalog& catalog) {
-  WriteList(database_, kTotalsTable, totals_.Sorted(), kTotalFields);
-  WriteList(database_, kRunTable, std::span(&catalog.run, 1), RunFields<const Run>);
+  WriteList(kTotalsTable, totals_.Sorted(), kTotalFields);
+  WriteList(kFieldTotalsTable, field_totals_.Sorted(catalog), kFieldTotalFields);
+  WriteList(kRunTable, std::span(&catalog.run, 1), RunFields<const Run>);
   ForEachList(catalog, [this](const TableSchema& table, const auto& rows, auto fields) {
-    WriteList(database_, table, rows, fields);
+    WriteList(table, rows, fields);
   });
   database_.Execute("COMMIT");
   return database_.status();

@@ -5,31 +5,76 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "profile/database.h"
+#include "profile/field_totals.h"
 #include "profile/model.h"
 
 namespace stallprof::profile {
+
+// Samples that are compressed and added up, which any thread can do, and wait to be written.
+class PackedSamples {
+ public:
+  // Both lists are in order of time.
+  void Add(Id thread, std::span<const Sample> samples);
+  void Add(Id thread, std::span<const Interval> intervals);
+
+  struct Block {
+    Id thread;
+    std::int64_t first_ns;
+    std::int64_t last_ns;
+    std::int64_t rows;
+    Blob data;
+  };
+
+ private:
+  friend class ProfileWriter;
+
+  std::vector<Block> samples_;
+  std::vector<Block> contended_;
+  std::vector<Block> intervals_;
+  Totals totals_;
+  FieldTotals field_totals_;
+};
 
 class ProfileWriter {
  public:
   explicit ProfileWriter(Database& database);
 
-  // Both lists are in order of time.
-  void AddSamples(Id thread, std::span<const Sample> samples);
-  void AddIntervals(Id thread, std::span<const Interval> intervals);
+  void Add(const PackedSamples& packed);
   void AddPoint(Id thread, std::int64_t time_ns, const std::string& name, double value);
+  void AddHeapSite(const HeapSite& site);
   absl::Status Finish(const Catalog& catalog);
 
  private:
+  // A table whose rows come one by one.
+  class Appender {
+   public:
+    Appender(Database& database, const TableSchema& table);
+
+    template <typename... Values>
+    void Add(const Values&... values) {
+      insert_.Insert(rows_++, values...);
+    }
+    void AddBlocks(std::span<const PackedSamples::Block> blocks);
+
+   private:
+    Statement insert_;
+    std::int64_t rows_ = 0;
+  };
+
+  template <typename Rows, typename Fields>
+  void WriteList(const TableSchema& table, const Rows& rows, Fields fields);
+
   Database& database_;
-  std::optional<Statement> insert_samples_;
-  std::optional<Statement> insert_intervals_;
-  std::optional<Statement> insert_point_;
-  std::int64_t sample_blocks_ = 0;
-  std::int64_t count_blocks_ = 0;
-  std::int64_t points_ = 0;
+  Appender samples_;
+  Appender contended_;
+  Appender intervals_;
+  Appender points_;
+  Appender heap_sites_;
   Totals totals_;
+  FieldTotals field_totals_;
 };
 
 }  // namespace stallprof::profile

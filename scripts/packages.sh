@@ -2,9 +2,9 @@
 # The Debian and Ubuntu packages for each job, and the steps that the scripts share. Sourced.
 
 build_packages=(
-  cmake g++ ninja-build libabsl-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev libfmt-dev
-  libpapi-dev libpfm4-dev libsqlite3-dev libtomlplusplus-dev libunwind-dev libxxhash-dev
-  libzstd-dev libzydis-dev nlohmann-json3-dev
+  cmake g++ ninja-build libabsl-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev
+  libelf-dev libfmt-dev libpapi-dev libpfm4-dev libsqlite3-dev libtomlplusplus-dev libunwind-dev
+  libxxhash-dev libzstd-dev libzydis-dev nlohmann-json3-dev
 )
 test_packages=(
   binutils clang gfortran heaptrack libgmock-dev libgtest-dev libjemalloc-dev openmpi-bin python3

@@ -98,10 +98,12 @@ std::string_view NameOf(Pattern pattern) {
   return kNames[static_cast<std::size_t>(pattern)];
 }
 
-LoopBody::LoopBody(const FunctionCode& code, const ControlFlow& flow, std::size_t loop)
+LoopBody::LoopBody(const FunctionCode& code, const ControlFlow& flow, std::size_t loop,
+                   bool with_accesses)
     : code_(&code) {
   const std::vector<std::size_t>& blocks = flow.loops()[loop].blocks;
-  const std::vector<bool> every_turn = flow.RunsEveryTurn(loop);
+  const std::vector<bool> every_turn =
+      with_accesses ? flow.RunsEveryTurn(loop) : std::vector<bool>();
   std::map<int, std::tuple<int, int, int>> work_by_width = {{0, {}}};
   absl::flat_hash_set<std::size_t> unconditional;
   std::size_t length = 0;
@@ -124,13 +126,13 @@ LoopBody::LoopBody(const FunctionCode& code, const ControlFlow& flow, std::size_
       own_bytes += bytes;
       own_width = instruction.vector_bits;
       is_scalable |= instruction.is_scalable;
-      if (every_turn[place]) unconditional.insert(at);
+      if (with_accesses && every_turn[place]) unconditional.insert(at);
     }
   }
   vector_bits = std::ranges::max_element(work_by_width, {}, [](const auto& entry) {
                   return entry.second;
                 })->first;
-  if (length <= kMostInstructions) FindAccesses({code, flow, loop}, unconditional);
+  if (with_accesses && length <= kMostInstructions) FindAccesses({code, flow, loop}, unconditional);
 }
 
 void LoopBody::FindAccesses(LoopValues values,

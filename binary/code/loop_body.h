@@ -39,7 +39,9 @@ class LoopBody {
   // Longer loops, with those inside them, have no accesses listed.
   static constexpr std::size_t kMostInstructions = 20'000;
 
-  LoopBody(const FunctionCode& code, const ControlFlow& flow, std::size_t loop);
+  // Finding `accesses` takes far longer than the counts.
+  LoopBody(const FunctionCode& code, const ControlFlow& flow, std::size_t loop,
+           bool with_accesses = true);
 
   const LoopAccess* AccessAt(std::size_t instruction) const;
 

@@ -96,8 +96,16 @@ void LoopValues::RunTurn() {
       }
       Run(code_[at], state);
     }
-    for (const std::size_t next : block.successors) {
-      if (ahead.contains(next)) Merge(state, waiting[next]);
+    for (const std::size_t& next : block.successors) {
+      if (!ahead.contains(next)) continue;
+      State& into = waiting[next];
+      if (!into.empty()) {
+        Merge(state, into);
+      } else if (&next == &block.successors.back()) {
+        into.swap(state);
+      } else {
+        into = state;
+      }
     }
   }
   const State& next_turn = waiting[blocks[0]];
@@ -107,7 +115,6 @@ void LoopValues::RunTurn() {
 }
 
 void LoopValues::Merge(const State& from, State& into) {
-  if (into.empty()) into = from;
   for (std::size_t place = 0; place < from.size(); ++place) {
     if (into[place] != from[place]) into[place] = Either(into[place], from[place]);
   }

@@ -100,8 +100,7 @@ ValueId Evaluator::Loaded(const Value& address, std::size_t since) {
 
 ValueId Evaluator::Read(const Value& address, const SymbolicState& state) {
   if (const std::optional<SymbolicState::Slot> slot = SlotAt(address)) {
-    const auto known = state.slots.find(*slot);
-    if (known != state.slots.end()) return known->second;
+    if (const ValueId known = state.ValueOf(*slot); known != kNoValue) return known;
   } else if (address.parts.size() == 1 && address.parts[0].second == 1) {
     const TermId base = address.parts[0].first;
     // On x86-64 a thread's first word points to itself.
@@ -216,9 +215,10 @@ void Evaluator::Write(const Store& store, int bytes, SymbolicState& state,
   if (is_kept && stores != nullptr) stores->push_back(store);
   const std::optional<SymbolicState::Slot> slot = SlotAt(store.address);
   if (!slot) return;
-  state.slots.erase(state.slots.upper_bound({slot->first, slot->second - kWord}),
-                    state.slots.lower_bound({slot->first, slot->second + std::max(bytes, 1)}));
-  if (is_kept && state.slots.size() < kMostSlots) state.slots[*slot] = store.value;
+  state.slots.erase(
+      SymbolicState::From(state.slots, {slot->first, slot->second - kWord + 1}),
+      SymbolicState::From(state.slots, {slot->first, slot->second + std::max(bytes, 1)}));
+  if (is_kept && state.slots.size() < kMostSlots) state.PlaceOf(*slot) = store.value;
 }
 
 // A register that a call may change keeps its value, but for those that carry results: code reads
@@ -233,7 +233,7 @@ void Evaluator::Call(std::size_t at, SymbolicState& state) {
     ValueId& argument = state.registers[architecture_.arguments[i]];
     const std::optional<SymbolicState::Slot> slot = SlotAt(values_[argument]);
     if (slot && state.slots.size() < kMostSlots) {
-      state.slots[*slot] = Loaded(values_[argument], at + 1);
+      state.PlaceOf(*slot) = Loaded(values_[argument], at + 1);
     }
     if (slot || i < kResultArguments) argument = kNoValue;
   }

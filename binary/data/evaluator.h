@@ -5,9 +5,9 @@
 // where a pointer came from, and no basis for computing an address.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <deque>
@@ -28,7 +28,25 @@ struct SymbolicState {
 
   // After the registers, the second word of each vector register.
   std::array<ValueId, 2 * kAllRegisters - kGeneralRegisters> registers{};
-  absl::btree_map<Slot, ValueId> slots;
+  std::vector<std::pair<Slot, ValueId>> slots;  // Sorted. States are copied more than changed.
+
+  // The first of `slots` that is not below `slot`.
+  template <typename Slots>
+  static auto From(Slots& slots, Slot slot) {
+    return std::partition_point(slots.begin(), slots.end(),
+                                [slot](const auto& entry) { return entry.first < slot; });
+  }
+  ValueId ValueOf(Slot slot) const {
+    const auto found = From(slots, slot);
+    return found != slots.end() && found->first == slot ? found->second : kNoValue;
+  }
+  ValueId& PlaceOf(Slot slot) {
+    const auto found = From(slots, slot);
+    const bool is_there = found != slots.end() && found->first == slot;
+    return (is_there ? found : slots.emplace(found, slot, kNoValue))->second;
+  }
+
+  bool operator==(const SymbolicState&) const = default;
 };
 
 // A jump that leaves the function for another one.

@@ -53,6 +53,7 @@ const ImportSlot* Imports::CalledBy(const Instruction& call, const Architecture&
   if (!call.target_address) {
     return call.memory && call.memory->in_module ? InSlot(call.memory->displacement) : nullptr;
   }
+  const std::scoped_lock lock(stubs_mutex_);
   const auto [known, is_new] = stubs_.try_emplace(*call.target_address);
   if (is_new) known->second = BehindStub(*call.target_address, architecture);
   return known->second;

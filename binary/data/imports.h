@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <string_view>
 
@@ -18,7 +19,7 @@ class Imports {
   // `file` must outlive it.
   explicit Imports(const ElfFile& file);
 
-  // Each is null if it is no import.
+  // Each is null if it is no import. Any thread may call these and MarkDeadEnds.
   const ImportSlot* InSlot(std::uint64_t address) const;
   const ImportSlot* CalledBy(const Instruction& call, const Architecture& architecture);
 
@@ -34,6 +35,7 @@ class Imports {
 
   const ElfFile& file_;
   absl::flat_hash_map<std::uint64_t, ImportSlot> slots_;
+  std::mutex stubs_mutex_;
   absl::flat_hash_map<std::uint64_t, const ImportSlot*> stubs_;
   std::optional<absl::flat_hash_map<std::string_view, std::uint64_t>> exports_;
 };

@@ -4,6 +4,8 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "binary/debug_info.h"
 #include "binary/dwarf_entry.h"
@@ -15,6 +17,8 @@ namespace {
 constexpr std::size_t kMostInstructionsKept = 50'000;
 constexpr std::size_t kMostInstructionsAnalysed = 1'500'000;
 constexpr std::uint64_t kLongestFunctionBytes = 6 * ValueFlow::kMostInstructions;
+constexpr std::uint64_t kShortestPreparedBytes = 2000;
+constexpr std::uint64_t kMostPreparedBytes = 200'000;
 
 // Saved registers and small variables lie above an array whose size is set at run time.
 constexpr std::uint64_t kFixedPartBytes = 1024;
@@ -41,6 +45,38 @@ bool ModuleData::HasTypesAt(std::uint64_t pc) {
   return debug_info_ != nullptr && debug_info_->UnitAt(pc).has_value();
 }
 
+bool ModuleData::IsWritableGlobal(std::uint64_t address) const {
+  if (!binary_.HasVariableAt(address)) return false;
+  const std::optional<NamedRange> section = binary_.elf().SectionAt(address);
+  return !section || (section->name != ".rodata" && section->name != ".data.rel.ro");
+}
+
+// x86-64 code has a variable's address in 32 bits: whole, or counted from the instruction's end.
+bool ModuleData::MayWriteGlobal(std::uint64_t pc) {
+  constexpr std::uint8_t kLoadOpcode = 0x8b;
+  const ElfFile& elf = binary_.elf();
+  if (debug_info_ != nullptr || elf.machine() != EM_X86_64) return true;
+  const std::optional<AddressRange> range = binary_.FunctionRangeAt(pc);
+  if (!range || elf.Segments().empty()) return false;
+  const AddressRange image{elf.Segments().front().range.start, elf.Segments().back().range.end};
+  const std::span<const std::uint8_t> code = elf.Bytes(*range);
+  const bool is_fixed = elf.HasFixedAddresses();
+  for (std::size_t at = 1; at + 4 <= code.size(); ++at) {
+    std::int32_t word = 0;
+    std::memcpy(&word, &code[at], sizeof word);
+    if (is_fixed && image.Holds(word) && IsWritableGlobal(word)) return true;
+    const bool is_relative = at >= 2 && (code[at - 1] & 0xc7) == 0x05;
+    if (!is_relative) continue;
+    const std::uint64_t target = range->start + at + sizeof word + word;
+    const ImportSlot* slot = imports_.InSlot(target);
+    if (slot != nullptr ? IsWritableGlobal(slot->address)
+                        : code[at - 2] != kLoadOpcode && IsWritableGlobal(target)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::vector<Local> ModuleData::LocalsAt(std::uint64_t pc) {
   const std::optional<Dwarf_Die> function =
       debug_info_ == nullptr ? std::nullopt : debug_info_->FunctionAt(pc);
@@ -63,6 +99,37 @@ FunctionData::Signature ModuleData::SignatureAt(std::uint64_t start) {
   return signature;
 }
 
+ModuleData::Analysed ModuleData::Analyse(AddressRange range) {
+  FunctionCode code(*architecture_, range.start, binary_.elf().Bytes(range));
+  const std::size_t size = code.size();
+  if (size == 0 || size > ValueFlow::kMostInstructions) return {nullptr, size};
+  imports_.MarkDeadEnds(code);
+  return {std::make_shared<FunctionData>(std::move(code), imports_, LocalsAt(range.start),
+                                         SignatureAt(range.start)),
+          size};
+}
+
+ModuleData::Prepared* ModuleData::PreparedAt(AddressRange range) {
+  const std::uint64_t bytes = range.end - range.start;
+  if (debug_info_ != nullptr || architecture_ == nullptr || bytes < kShortestPreparedBytes) {
+    return nullptr;
+  }
+  const std::scoped_lock lock(prepared_mutex_);
+  if (!prepared_.contains(range.start)) {
+    if (prepared_bytes_ + bytes > kMostPreparedBytes) return nullptr;
+    prepared_bytes_ += bytes;
+  }
+  return &prepared_[range.start];
+}
+
+void ModuleData::Prepare(std::uint64_t pc) {
+  const std::optional<AddressRange> range = binary_.FunctionRangeAt(pc);
+  if (Prepared* prepared = range ? PreparedAt(*range) : nullptr) {
+    if (prepared->is_begun.exchange(true)) return;
+    std::call_once(prepared->once, [&] { prepared->analysed = Analyse(*range); });
+  }
+}
+
 std::shared_ptr<FunctionData> ModuleData::FunctionAt(std::uint64_t pc) {
   const std::optional<AddressRange> range = binary_.FunctionRangeAt(pc);
   if (!range || architecture_ == nullptr || range->end - range->start > kLongestFunctionBytes) {
@@ -73,17 +140,18 @@ std::shared_ptr<FunctionData> ModuleData::FunctionAt(std::uint64_t pc) {
     return known->second.function;
   }
   if (instructions_analysed_ > kMostInstructionsAnalysed) return nullptr;
-  FunctionCode code(*architecture_, range->start, binary_.elf().Bytes(*range));
-  instructions_analysed_ += code.size();
-  Kept kept{nullptr, ++uses_};
-  if (code.size() != 0 && code.size() <= ValueFlow::kMostInstructions) {
-    instructions_kept_ += code.size();
-    MakeRoom();
-    imports_.MarkDeadEnds(code);
-    kept.function = std::make_shared<FunctionData>(
-        std::move(code), imports_, LocalsAt(range->start), SignatureAt(range->start));
+  std::optional<Analysed> analysed;
+  if (Prepared* prepared = PreparedAt(*range)) {
+    prepared->is_begun = true;
+    std::call_once(prepared->once, [] {});
+    analysed = std::exchange(prepared->analysed, std::nullopt);
   }
-  return (functions_[range->start] = kept).function;
+  if (!analysed) analysed = Analyse(*range);
+  instructions_analysed_ += analysed->instructions;
+  if (analysed->function != nullptr) instructions_kept_ += analysed->instructions;
+  MakeRoom();
+  functions_[range->start] = {analysed->function, ++uses_};
+  return analysed->function;
 }
 
 void ModuleData::MakeRoom() {

@@ -4,8 +4,10 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -39,9 +41,14 @@ class ModuleData {
   Binary& binary() { return binary_; }
   Imports& imports() { return imports_; }
   bool HasTypesAt(std::uint64_t pc);
+  // False if, without DWARF, the function around `pc` cannot put a pointer in a global variable or
+  // pass one's address on. It decodes nothing, and any thread may call it.
+  bool MayWriteGlobal(std::uint64_t pc);
 
   // Null if it cannot be decoded, is too long, or too much of this file has been analysed already.
   std::shared_ptr<FunctionData> FunctionAt(std::uint64_t pc);
+  // From any thread: does the work of that call ahead of it, for a long function without DWARF.
+  void Prepare(std::uint64_t pc);
 
   // Within a symbol, which may be a common block. `user`, if not 0, is code that accesses it.
   const SourceVariable& VariableIn(const Variable& symbol, std::uint64_t address,
@@ -57,6 +64,21 @@ class ModuleData {
     std::uint64_t last_use = 0;
   };
 
+  struct Analysed {
+    std::shared_ptr<FunctionData> function;
+    std::size_t instructions = 0;
+  };
+
+  struct Prepared {
+    std::atomic<bool> is_begun = false;
+    std::once_flag once;
+    std::optional<Analysed> analysed;  // Until it is taken.
+  };
+
+  Analysed Analyse(AddressRange range);
+  // Null for a function that is not worth it, or beyond the limit.
+  Prepared* PreparedAt(AddressRange range);
+  bool IsWritableGlobal(std::uint64_t address) const;
   void MakeRoom();
   SourceVariable Declared(Dwarf_Die entry, AddressRange range);
   std::optional<UnitIndex::Found> MemberInOrder(const Variable& block, std::uint64_t address);
@@ -71,6 +93,9 @@ class ModuleData {
   UnitIndex index_;
   TypeTable types_{index_};
   absl::flat_hash_map<std::uint64_t, Kept> functions_;
+  std::mutex prepared_mutex_;
+  absl::node_hash_map<std::uint64_t, Prepared> prepared_;
+  std::uint64_t prepared_bytes_ = 0;
   std::uint64_t uses_ = 0;
   std::size_t instructions_kept_ = 0;
   std::size_t instructions_analysed_ = 0;

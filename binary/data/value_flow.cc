@@ -14,13 +14,11 @@ constexpr std::uint32_t kUnreached = ~std::uint32_t{0};
 constexpr int kMostPasses = 10;
 
 ValueId ValueIn(const SymbolicState& state, Slot slot) {
-  if (slot.first == kRegisterSlot) return state.registers[slot.second];
-  const auto found = state.slots.find(slot);
-  return found == state.slots.end() ? kNoValue : found->second;
+  return slot.first == kRegisterSlot ? state.registers[slot.second] : state.ValueOf(slot);
 }
 
 ValueId& PlaceIn(SymbolicState& state, Slot slot) {
-  return slot.first == kRegisterSlot ? state.registers[slot.second] : state.slots[slot];
+  return slot.first == kRegisterSlot ? state.registers[slot.second] : state.PlaceOf(slot);
 }
 
 template <typename Visit>
@@ -45,7 +43,9 @@ ValueFlow::ValueFlow(const FunctionCode& code, const ControlFlow& control, Impor
   bool is_settled = false;
   for (int pass = 0; pass < kMostPasses && !is_settled; ++pass) {
     for (std::size_t block = 0; block < blocks_.size(); ++block) {
-      outs[block] = ins_[block] = Join(block, outs);
+      SymbolicState in = Join(block, outs);
+      if (pass != 0 && in == ins_[block]) continue;
+      outs[block] = ins_[block] = std::move(in);
       for (std::size_t at = blocks_[block].first; at < blocks_[block].end; ++at) {
         evaluator_.Run(at, outs[block], nullptr);
         block_of_[at] = static_cast<std::uint32_t>(block);

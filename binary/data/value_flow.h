@@ -2,10 +2,10 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -73,7 +73,7 @@ class ValueFlow {
   std::vector<CodeBlock> blocks_;  // Each after all that lead to it, but by a loop's way back.
   std::vector<std::uint32_t> block_of_;
   std::vector<SymbolicState> ins_;
-  std::vector<absl::flat_hash_set<Slot>> changing_;  // In the loop that a block heads.
+  std::vector<std::set<Slot>> changing_;  // In the loop that a block heads.
   absl::flat_hash_map<TermId, std::vector<Use>> uses_;
   std::vector<Value> results_;
   absl::flat_hash_map<int, std::optional<Value>> usual_;

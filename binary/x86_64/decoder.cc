@@ -19,13 +19,24 @@ constexpr RegisterSet kCallerSaved = 0xffff'ffff'0000'0fc7;
 constexpr std::array<int, 6> kArguments = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
 constexpr std::array kDwarfNumbers = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
 
-int NumberOf(ZydisRegister name) {
+int FindNumber(ZydisRegister name) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
   if (whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15) return whole - ZYDIS_REGISTER_RAX;
   if (whole >= ZYDIS_REGISTER_ZMM0 && whole <= ZYDIS_REGISTER_ZMM31) {
     return kGeneralRegisters + (whole - ZYDIS_REGISTER_ZMM0);
   }
   return kNoRegister;
+}
+
+int NumberOf(ZydisRegister name) {
+  static const auto kNumbers = [] {
+    std::array<int, ZYDIS_REGISTER_MAX_VALUE + 1> numbers{};
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      numbers[i] = FindNumber(static_cast<ZydisRegister>(i));
+    }
+    return numbers;
+  }();
+  return kNumbers[name];
 }
 
 Operand Constant(std::int64_t value) {
@@ -84,10 +95,78 @@ bool Contains(std::string_view name, std::string_view part) {
   return name.find(part) != std::string_view::npos;
 }
 
-// The mnemonic, less the v of its AVX form.
-std::string_view PlainName(const ZydisDecodedInstruction& decoded) {
-  const std::string_view name = ZydisMnemonicGetString(decoded.mnemonic);
-  return name.starts_with('v') ? name.substr(1) : name;
+// What a mnemonic's spelling tells.
+struct Spelling {
+  Operation on_lanes = Operation::kOther;
+  bool is_move = false;
+  bool is_xor = false;
+  bool is_slow = false;
+  bool is_x87_flop = false;
+  int element_bytes = 0;  // Of floating-point arithmetic.
+  bool is_packed = false;
+  bool is_fused = false;
+  bool is_integer_vector = false;
+  bool has_short_indices = false;  // A gather's or a scatter's name has d or q for its indices.
+  bool prefetches = false;
+};
+
+Operation OperationOnLanes(std::string_view name) {
+  // Vectors of indices move as each of their lanes does.
+  constexpr std::array<std::pair<std::string_view, Operation>, 9> kOnLanes = {{
+      {"paddd", Operation::kAdd},
+      {"paddq", Operation::kAdd},
+      {"pand", Operation::kAnd},
+      {"pandd", Operation::kAnd},
+      {"pandq", Operation::kAnd},
+      {"pslld", Operation::kShiftLeft},
+      {"psllq", Operation::kShiftLeft},
+      {"pmulld", Operation::kMultiply},
+      {"pmullq", Operation::kMultiply},
+  }};
+  for (const auto& [own, operation] : kOnLanes) {
+    if (own == name) return operation;
+  }
+  return Operation::kOther;
+}
+
+Spelling ReadSpelling(std::string_view name) {
+  if (name.starts_with('v')) name.remove_prefix(1);  // Of its AVX form.
+  const auto is_one_of = [name](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [name](auto start) { return name.starts_with(start); });
+  };
+  // Moves that leave the low bytes as they were.
+  constexpr std::array<std::string_view, 12> kMoves = {"mov",    "movd",   "movq",   "movss",
+                                                       "movsd",  "movaps", "movapd", "movups",
+                                                       "movupd", "movdqa", "movdqu", "movnti"};
+  const std::string_view type = name.substr(std::max<std::size_t>(name.size(), 2) - 2);
+  Spelling spelling{.on_lanes = OperationOnLanes(name),
+                    .is_move = std::ranges::count(kMoves, name) != 0,
+                    .is_xor = Contains(name, "xor"),
+                    .is_slow = Contains(name, "div") || Contains(name, "sqrt"),
+                    .is_x87_flop = is_one_of({"fadd", "fsub", "fmul", "fdiv", "fsqrt"}),
+                    .is_packed = type == "ps" || type == "pd",
+                    .is_fused = is_one_of({"fmadd", "fmsub", "fnmadd", "fnmsub"}),
+                    .is_integer_vector = is_one_of(
+                        {"padd", "psub", "pmul", "pmadd", "pmin", "pmax", "pcmp", "psad", "pavg"}),
+                    .has_short_indices = Contains(name, "gatherd") || Contains(name, "scatterd"),
+                    .prefetches = name.starts_with("prefetch")};
+  if ((type == "ss" || type == "sd" || spelling.is_packed) &&
+      (spelling.is_fused || is_one_of({"add", "sub", "mul", "div", "sqrt", "min", "max", "hadd",
+                                       "hsub", "rcp", "rsq"}))) {
+    spelling.element_bytes = type.back() == 's' ? 4 : 8;
+  }
+  return spelling;
+}
+
+const Spelling& SpellingOf(const ZydisDecodedInstruction& decoded) {
+  static const auto kSpellings = [] {
+    std::vector<Spelling> spellings;
+    for (int i = 0; i <= ZYDIS_MNEMONIC_MAX_VALUE; ++i) {
+      spellings.push_back(ReadSpelling(ZydisMnemonicGetString(static_cast<ZydisMnemonic>(i))));
+    }
+    return spellings;
+  }();
+  return kSpellings[decoded.mnemonic];
 }
 
 Operation OperationOf(const ZydisDecodedInstruction& decoded, std::size_t operands) {
@@ -129,27 +208,8 @@ Operation OperationOf(const ZydisDecodedInstruction& decoded, std::size_t operan
     default:
       break;
   }
-  // Vectors of indices move as each of their lanes does.
-  constexpr std::array<std::pair<std::string_view, Operation>, 9> kOnLanes = {{
-      {"paddd", Operation::kAdd},
-      {"paddq", Operation::kAdd},
-      {"pand", Operation::kAnd},
-      {"pandd", Operation::kAnd},
-      {"pandq", Operation::kAnd},
-      {"pslld", Operation::kShiftLeft},
-      {"psllq", Operation::kShiftLeft},
-      {"pmulld", Operation::kMultiply},
-      {"pmullq", Operation::kMultiply},
-  }};
-  for (const auto& [name, operation] : kOnLanes) {
-    if (name == PlainName(decoded)) return operation;
-  }
-  // Moves that leave the low bytes as they were.
-  constexpr std::array<std::string_view, 12> kMoves = {"mov",    "movd",   "movq",   "movss",
-                                                       "movsd",  "movaps", "movapd", "movups",
-                                                       "movupd", "movdqa", "movdqu", "movnti"};
-  const bool is_move = operands == 2 && std::ranges::count(kMoves, PlainName(decoded)) != 0;
-  return is_move ? Operation::kMove : Operation::kOther;
+  const Spelling& spelling = SpellingOf(decoded);
+  return operands == 2 && spelling.is_move ? Operation::kMove : spelling.on_lanes;
 }
 
 // x86 names the result once, where it is an input too.
@@ -189,8 +249,8 @@ void SetOperands(const ZydisDecodedInstruction& decoded, Operands shown, Instruc
       break;
   }
   if (instruction.operation == Operation::kSelect) instruction.read |= instruction.written;
-  const bool clears = Contains(PlainName(decoded), "xor") && in[0].number != kNoRegister &&
-                      in[0].number == in[1].number;
+  const bool clears =
+      SpellingOf(decoded).is_xor && in[0].number != kNoRegister && in[0].number == in[1].number;
   if (clears) {
     instruction.operation = Operation::kMove;
     instruction.read = 0;
@@ -200,42 +260,26 @@ void SetOperands(const ZydisDecodedInstruction& decoded, Operands shown, Instruc
 
 // Lanes are told from the name, since Zydis gives some scalar operands the whole register.
 void SetWidths(const ZydisDecodedInstruction& decoded, Operands shown, Instruction& instruction) {
-  const std::string_view name = PlainName(decoded);
+  const Spelling& spelling = SpellingOf(decoded);
   int bits = 0;
   for (const ZydisDecodedOperand& operand : shown) bits = std::max<int>(bits, operand.size);
-  const auto is_one_of = [name](std::initializer_list<std::string_view> starts) {
-    return std::ranges::any_of(starts, [name](auto start) { return name.starts_with(start); });
-  };
-  instruction.is_slow = Contains(name, "div") || Contains(name, "sqrt");
+  instruction.is_slow = spelling.is_slow;
   if (decoded.meta.category == ZYDIS_CATEGORY_X87_ALU) {
-    if (is_one_of({"fadd", "fsub", "fmul", "fdiv", "fsqrt"})) instruction.flops = 1;
+    if (spelling.is_x87_flop) instruction.flops = 1;
     return;
   }
-  const std::string_view type = name.substr(std::max<std::size_t>(name.size(), 2) - 2);
-  const bool is_scalar = type == "ss" || type == "sd";
-  const bool is_packed = type == "ps" || type == "pd";
-  const bool is_fused = is_one_of({"fmadd", "fmsub", "fnmadd", "fnmsub"});
-  if ((is_scalar || is_packed) && (is_fused || is_one_of({"add", "sub", "mul", "div", "sqrt", "min",
-                                                          "max", "hadd", "hsub", "rcp", "rsq"}))) {
-    instruction.element_bytes = type.back() == 's' ? 4 : 8;
-    instruction.flops = (is_packed ? bits / 8 / instruction.element_bytes : 1) * (is_fused ? 2 : 1);
-    if (is_packed) instruction.vector_bits = bits;
+  if (spelling.element_bytes != 0) {
+    instruction.element_bytes = spelling.element_bytes;
+    const int lanes = spelling.is_packed ? bits / 8 / spelling.element_bytes : 1;
+    instruction.flops = lanes * (spelling.is_fused ? 2 : 1);
+    if (spelling.is_packed) instruction.vector_bits = bits;
     return;
   }
   // Scalar code too copies, clears and negates whole registers.
   const bool moves_vector = instruction.memory && (instruction.memory->bytes >= 16
                                                        ? !instruction.memory->in_module
                                                        : instruction.memory->has_vector_index());
-  if (bits >= 128 && (moves_vector || is_one_of({"padd", "psub", "pmul", "pmadd", "pmin", "pmax",
-                                                 "pcmp", "psad", "pavg"}))) {
-    instruction.vector_bits = bits;
-  }
-}
-
-// Of a gather or a scatter, whose name has d or q for its indices.
-bool HasShortIndices(const ZydisDecodedInstruction& decoded) {
-  const std::string_view name = PlainName(decoded);
-  return name.find("gatherd") != name.npos || name.find("scatterd") != name.npos;
+  if (bits >= 128 && (moves_vector || spelling.is_integer_vector)) instruction.vector_bits = bits;
 }
 
 Instruction Reduce(std::uint64_t address, const ZydisDecodedInstruction& decoded,
@@ -257,7 +301,7 @@ Instruction Reduce(std::uint64_t address, const ZydisDecodedInstruction& decoded
     }
     if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY) continue;
     MemoryOperand memory = ReduceMemory(operand, address + decoded.length);
-    if (memory.has_vector_index() && HasShortIndices(decoded)) {
+    if (memory.has_vector_index() && SpellingOf(decoded).has_short_indices) {
       memory.index_bits = 32;
       memory.index_is_signed = true;
     }
@@ -273,7 +317,7 @@ Instruction Reduce(std::uint64_t address, const ZydisDecodedInstruction& decoded
   SetOperands(decoded, shown, instruction);
   SetWidths(decoded, shown, instruction);
   if (instruction.flow == Flow::kCall) instruction.written = kCallerSaved;
-  instruction.prefetches = PlainName(decoded).starts_with("prefetch");
+  instruction.prefetches = SpellingOf(decoded).prefetches;
   instruction.is_atomic = (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 ||
                           (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG && instruction.stores);
   instruction.sets_flags = decoded.cpu_flags != nullptr && decoded.cpu_flags->modified != 0;
@@ -304,6 +348,10 @@ std::vector<Instruction> Decode(std::uint64_t address, std::span<const std::uint
   ZydisDecodedInstruction decoded;
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
   std::vector<Instruction> instructions;
+  // Growing would copy them, and touch twice the memory.
+  constexpr std::size_t kShortMeanBytes = 4;
+  constexpr std::size_t kMostReserved = 1 << 16;
+  instructions.reserve(std::min(bytes.size() * 9 / 8 / kShortMeanBytes + 8, kMostReserved));
   while (ZYAN_SUCCESS(
       ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(), &decoded, operands.data()))) {
     instructions.push_back(Reduce(address, decoded, {operands.data(), decoded.operand_count}));
