@@ -125,7 +125,8 @@ class StoredFiles(Case):
         self.addCleanup(database.close)
         query = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1]
         self.assertEqual(database.execute(query).fetchone()[0], "burn")
-        for (table,) in database.execute("SELECT name FROM sqlite_master").fetchall():
+        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        for (table,) in tables.fetchall():
             [line] = re.findall(rf"^\| `{table}` .*", manual, re.MULTILINE)
             for column in database.execute(f"PRAGMA table_info({table})").fetchall()[1:]:
                 self.assertIn(f"`{column[1]}`", line)
