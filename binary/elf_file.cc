@@ -1,5 +1,6 @@
 #include "binary/elf_file.h"
 
+#include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -10,6 +11,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
+#include <utility>
 
 namespace stallprof::binary {
 namespace {
@@ -41,6 +44,40 @@ std::optional<std::int32_t> Int32At(const ElfFile& file, std::uint64_t address) 
   if (bytes.empty()) return std::nullopt;
   std::memcpy(&value, bytes.data(), sizeof value);
   return value;
+}
+
+// Whether the entries under `shared` give their start as 32 bits from that field, as compilers do.
+bool HasUsualStarts(const Dwarf_CIE& shared) {
+  const std::string_view letters = shared.augmentation;
+  const std::size_t encoding = letters.find('R');
+  return encoding != std::string_view::npos &&
+         letters.find_first_of("PL", encoding) == std::string_view::npos &&
+         shared.augmentation_data_size != 0 &&
+         shared.augmentation_data[shared.augmentation_data_size - 1] ==
+             (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+}
+
+// The pairs of an UnwindIndex that counts from the start of `frames`.
+std::vector<std::array<std::int32_t, 2>> PairsOf(Elf* elf, Elf_Data& frames) {
+  const auto* identity = reinterpret_cast<const unsigned char*>(elf_getident(elf, nullptr));
+  std::vector<std::array<std::int32_t, 2>> pairs;
+  std::set<Dwarf_Off> usual;
+  Dwarf_CFI_Entry entry;
+  for (Dwarf_Off at = 0, next = 0;
+       dwarf_next_cfi(identity, &frames, true, at, &next, &entry) == 0 && next > at; at = next) {
+    std::array<std::int32_t, 2> start_and_bytes{};
+    if (dwarf_cfi_cie_p(&entry)) {
+      if (HasUsualStarts(entry.cie)) usual.insert(at);
+    } else if (usual.contains(entry.fde.CIE_pointer) && entry.fde.end - entry.fde.start >= 8) {
+      std::memcpy(&start_and_bytes, entry.fde.start, sizeof start_and_bytes);
+      const std::int64_t start =
+          entry.fde.start - static_cast<const std::uint8_t*>(frames.d_buf) + start_and_bytes[0];
+      if (start_and_bytes[1] <= 0 || !std::in_range<std::int32_t>(start)) continue;
+      pairs.push_back({static_cast<std::int32_t>(start), static_cast<std::int32_t>(at)});
+    }
+  }
+  std::ranges::sort(pairs);
+  return pairs;
 }
 
 }  // namespace
@@ -76,6 +113,17 @@ ElfFile::~ElfFile() { elf_end(elf_); }
 int ElfFile::machine() const {
   GElf_Ehdr header{};
   return gelf_getehdr(elf_, &header) == nullptr ? EM_NONE : header.e_machine;
+}
+
+std::uint64_t ElfFile::EntryPoint() const {
+  GElf_Ehdr header{};
+  return gelf_getehdr(elf_, &header) == nullptr ? 0 : header.e_entry;
+}
+
+std::span<const std::uint8_t> ElfFile::WholeFile() const {
+  std::size_t bytes = 0;
+  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &bytes));
+  return {image, image == nullptr ? 0 : bytes};
 }
 
 std::string ElfFile::Interpreter() const {
@@ -225,25 +273,42 @@ std::vector<Segment> ElfFile::Segments() const {
   return segments;
 }
 
+void ElfFile::IndexUnwindTables() const {
+  ForEachSection(elf_, [&](Elf_Scn* section, const GElf_Shdr& header, std::string_view name) {
+    Elf_Data* frames = name == ".eh_frame" ? elf_rawdata(section, nullptr) : nullptr;
+    if (frames == nullptr || frames->d_buf == nullptr) return;
+    frames_address_ = header.sh_addr;
+    made_pairs_ = PairsOf(elf_, *frames);
+  });
+}
+
 // The pairs follow 4 bytes of encodings, a pointer and a count. Linkers write those as 32 bits too.
 std::optional<UnwindIndex> ElfFile::FindUnwindIndex() const {
   constexpr std::int32_t kUsualEncodings = 0x3b031b01;
   const auto index =
       FindSegment(elf_, [](const GElf_Phdr& s) { return s.p_type == PT_GNU_EH_FRAME; });
-  if (!index || Int32At(*this, index->p_vaddr) != kUsualEncodings) return std::nullopt;
-  const std::int32_t pairs = Int32At(*this, index->p_vaddr + 8).value_or(0);
-  if (pairs <= 0) return std::nullopt;
-  return UnwindIndex{index->p_vaddr, index->p_vaddr + 12, static_cast<std::uint32_t>(pairs)};
+  UnwindIndex found{};
+  if (index && Int32At(*this, index->p_vaddr) == kUsualEncodings) {
+    const std::uint64_t pairs = std::max(Int32At(*this, index->p_vaddr + 8).value_or(0), 0);
+    found = {index->p_vaddr, Bytes({index->p_vaddr + 12, index->p_vaddr + 12 + 8 * pairs})};
+  } else {
+    std::call_once(indexed_, [this] { IndexUnwindTables(); });
+    found = {frames_address_,
+             {reinterpret_cast<const std::uint8_t*>(made_pairs_.data()), 8 * made_pairs_.size()}};
+  }
+  return found.pairs.empty() ? std::nullopt : std::optional(found);
 }
 
 std::optional<AddressRange> ElfFile::UnwindRangeAt(std::uint64_t address) const {
   const std::optional<UnwindIndex> index = FindUnwindIndex();
   if (!index) return std::nullopt;
   const auto field = [&](std::int64_t pair, std::uint64_t offset) {
-    return index->address + Int32At(*this, index->pairs_address + 8 * pair + offset).value_or(0);
+    std::int32_t value = 0;
+    std::memcpy(&value, &index->pairs[8 * pair + offset], sizeof value);
+    return index->address + value;
   };
   std::int64_t low = 0;
-  for (std::int64_t high = index->pairs; high - low > 1;) {
+  for (std::int64_t high = std::ssize(index->pairs) / 8; high - low > 1;) {
     const std::int64_t middle = (low + high) / 2;
     (field(middle, 0) <= address ? low : high) = middle;
   }
@@ -263,13 +328,13 @@ std::span<const std::uint8_t> ElfFile::Bytes(AddressRange range) const {
     return s.p_type == PT_LOAD && s.p_vaddr <= range.start && range.start <= range.end &&
            range.end - s.p_vaddr <= s.p_filesz;
   });
-  std::size_t file_bytes = 0;
-  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &file_bytes));
-  if (!segment || image == nullptr || segment->p_offset > file_bytes ||
-      range.end - segment->p_vaddr > file_bytes - segment->p_offset) {
+  const std::span<const std::uint8_t> image = WholeFile();
+  if (!segment || segment->p_offset > image.size() ||
+      range.end - segment->p_vaddr > image.size() - segment->p_offset) {
     return {};
   }
-  return {image + segment->p_offset + (range.start - segment->p_vaddr), range.end - range.start};
+  return image.subspan(segment->p_offset + (range.start - segment->p_vaddr),
+                       range.end - range.start);
 }
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes) {

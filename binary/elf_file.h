@@ -1,9 +1,11 @@
 // One ELF file, through libelf. Addresses are those of the file, before any load bias.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -52,12 +54,11 @@ struct Segment {
   bool is_code;
 };
 
-// .eh_frame_hdr, whose sorted pairs are a function's start and its entry in .eh_frame. Each half
-// has 32 bits, and counts from `address`.
+// The table of .eh_frame_hdr, whose sorted pairs are a function's start and its entry in .eh_frame.
+// Each half has 32 bits, and counts from `address`.
 struct UnwindIndex {
   std::uint64_t address;
-  std::uint64_t pairs_address;
-  std::uint32_t pairs;
+  std::span<const std::uint8_t> pairs;  // Never empty. They live as long as the file.
 };
 
 class ElfFile {
@@ -72,6 +73,8 @@ class ElfFile {
 
   Elf* handle() const { return elf_; }
   int machine() const;
+  std::uint64_t EntryPoint() const;
+  std::span<const std::uint8_t> WholeFile() const;
   std::string Interpreter() const;
   std::string BuildId() const;  // In hexadecimal; empty if it has none.
   bool Needs(std::string_view library_prefix) const;
@@ -88,6 +91,7 @@ class ElfFile {
   bool HasFixedAddresses() const;
   std::optional<NamedRange> SectionAt(std::uint64_t address) const;
   std::vector<Segment> Segments() const;  // By address.
+  // Made from .eh_frame if the linker wrote none, as for most static programs.
   std::optional<UnwindIndex> FindUnwindIndex() const;
   // The function around `address` by .eh_frame, which stripping leaves in place.
   std::optional<AddressRange> UnwindRangeAt(std::uint64_t address) const;
@@ -97,9 +101,13 @@ class ElfFile {
  private:
   ElfFile() = default;
   std::vector<ElfSymbol> SymbolsOf(unsigned table_type, bool thread_local_ones = false) const;
+  void IndexUnwindTables() const;
 
   Elf* elf_ = nullptr;
   std::vector<char> image_;  // For the vDSO.
+  mutable std::once_flag indexed_;
+  mutable std::uint64_t frames_address_ = 0;
+  mutable std::vector<std::array<std::int32_t, 2>> made_pairs_;
 };
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes);

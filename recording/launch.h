@@ -61,8 +61,9 @@ struct Launch {
   std::uint64_t l2_bytes = 0;       // 0 if unknown.
   std::uint64_t page_bytes = 0;
   bool heap_tracked = true;
-  bool imported = false;  // From a perf.data file, which has no clocks of threads and no heap.
-  std::string cpu;        // These three are an events::Cpu.
+  bool imported = false;      // From a perf.data file, which has no clocks of threads and no heap.
+  bool from_outside = false;  // By stack snapshots, with no sampler in the program.
+  std::string cpu;            // These three are an events::Cpu.
   int sve_bits = 0;
   int threads_per_core = 1;
   std::string landing;  // The value of STALLPROF_LANDING, if it was set.

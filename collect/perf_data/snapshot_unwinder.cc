@@ -60,6 +60,17 @@ std::optional<std::uint64_t> RegisterOf(const UserRegisters& registers, unw_regn
   return perf_number ? registers.Get(*perf_number) : std::nullopt;
 }
 
+// Where libunwind is told that a module's index lies, since it may have been made here. No process
+// has memory at this address.
+constexpr std::uint64_t kIndexAddress = std::uint64_t{1} << 62;
+
+bool ReadWord(std::span<const std::uint8_t> bytes, std::uint64_t offset, unw_word_t& value) {
+  if (offset >= bytes.size()) return false;
+  value = 0;
+  std::memcpy(&value, bytes.data() + offset, std::min(sizeof value, bytes.size() - offset));
+  return true;
+}
+
 // The process as libunwind sees it during one walk.
 struct Remote {
   const Snapshot& snapshot;
@@ -81,14 +92,10 @@ struct Remote {
   bool ReadBinary(std::uint64_t address, unw_word_t& value) const {
     if (module.binary == nullptr) return false;
     for (const binary::Segment& segment : module.binary->segments) {
-      const std::uint64_t offset = address - module.bias - segment.range.start;
-      if (offset >= segment.bytes.size()) continue;
-      value = 0;
-      std::memcpy(&value, segment.bytes.data() + offset,
-                  std::min(sizeof value, segment.bytes.size() - offset));
-      return true;
+      if (ReadWord(segment.bytes, address - module.bias - segment.range.start, value)) return true;
     }
-    return false;
+    const std::optional<binary::UnwindIndex>& index = module.binary->unwind_index;
+    return index && ReadWord(index->pairs, address - kIndexAddress, value);
   }
 };
 
@@ -124,8 +131,8 @@ int FindProcedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* proced
     table.end_ip = module.range.end;
     table.format = UNW_INFO_FORMAT_REMOTE_TABLE;
     table.u.rti.segbase = module.bias + index.address;
-    table.u.rti.table_data = module.bias + index.pairs_address;
-    table.u.rti.table_len = index.pairs;  // In words, and a pair is one.
+    table.u.rti.table_data = kIndexAddress;
+    table.u.rti.table_len = index.pairs.size() / sizeof(unw_word_t);
     result = Library()->search_table(space, pc, &table, procedure, needs_rules, argument);
   }
   remote.lacked_table |= result < 0;
@@ -171,6 +178,33 @@ std::optional<std::uint64_t> SnapshotUnwinder::StackPointer(const UserRegisters&
 
 WalkEnd SnapshotUnwinder::Walk(const std::string& architecture, const AddressSpace& space,
                                const Snapshot& snapshot, std::vector<std::uint64_t>& addresses) {
+  const WalkEnd end = FollowTables(architecture, space, snapshot, addresses);
+  return end == WalkEnd::kNoUnwindTable && EndAtEntry(space, addresses) ? WalkEnd::kComplete : end;
+}
+
+// The loader's entry has no table, and that of a program without libc does not say that it is the
+// outermost frame, so that the count of arguments passes for its return address.
+bool SnapshotUnwinder::EndAtEntry(const AddressSpace& space,
+                                  std::vector<std::uint64_t>& addresses) {
+  constexpr std::uint64_t kStubBytes = 64;
+  const std::size_t frames = addresses.size() - (space.CodeAt(addresses.back()) == nullptr ? 1 : 0);
+  const Mapping* code = frames == 0 ? nullptr : space.CodeAt(addresses[frames - 1]);
+  if (code == nullptr) return false;
+  const Module module = ModuleOf(*code, files_);
+  if (module.binary == nullptr) return false;
+  const std::uint64_t address = addresses[frames - 1] - module.bias;
+  const std::uint64_t entry = module.binary->elf->EntryPoint();
+  const std::optional<binary::AddressRange> function = module.binary->elf->UnwindRangeAt(address);
+  if (function ? function->start != entry : frames == 1 || address - entry >= kStubBytes) {
+    return false;
+  }
+  addresses.resize(frames);
+  return true;
+}
+
+WalkEnd SnapshotUnwinder::FollowTables(const std::string& architecture, const AddressSpace& space,
+                                       const Snapshot& snapshot,
+                                       std::vector<std::uint64_t>& addresses) {
   const std::optional<std::uint64_t> first_pc = RegisterOf(snapshot.registers, UNW_REG_IP);
   const std::optional<std::uint64_t> stack_pointer = StackPointer(snapshot.registers);
   if ((!architecture.empty() && architecture != target::kArchitecture) || !first_pc ||

@@ -1,4 +1,4 @@
-// Unwinds the stack snapshots of `perf record --call-graph dwarf`, with libunwind.
+// Unwinds the kernel's stack snapshots, as in `perf record --call-graph dwarf`, with libunwind.
 #pragma once
 
 #include <cstdint>
@@ -43,6 +43,11 @@ class SnapshotUnwinder {
   static std::optional<std::uint64_t> StackPointer(const UserRegisters& registers);
 
  private:
+  WalkEnd FollowTables(const std::string& architecture, const AddressSpace& space,
+                       const Snapshot& snapshot, std::vector<std::uint64_t>& addresses);
+  // Whether a walk that went astray had reached a binary's entry point. Then it ends there.
+  bool EndAtEntry(const AddressSpace& space, std::vector<std::uint64_t>& addresses);
+
   MappedFiles& files_;
   unw_addr_space* unwind_space_ = nullptr;
   std::uint64_t cached_code_version_ = 0;
