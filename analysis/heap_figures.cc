@@ -183,9 +183,10 @@ std::vector<std::string> HeapFigures::Notes() const {
   }
   if (!whole_) {
     return {
-        "This profile has no heap figures: the run had --no-heap or sampled no process, or an "
-        "older stallprof built the file. Record without --no-heap, or name the run's directory "
-        "and remove its profile.db."};
+        "This profile has no heap figures: the run had --no-heap, was sampled from outside or "
+        "sampled no process, or an older stallprof built the file. Use `stallprof run` on a "
+        "dynamically linked program without --no-heap, or name the run's directory and remove its "
+        "profile.db."};
   }
   std::vector<std::string> notes;
   if (lacks_records_) {

@@ -7,5 +7,8 @@ set_target_properties(stallprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_options(stallprof PRIVATE LINKER:--as-needed)
 add_dependencies(stallprof sampler)
 
+target_sources(stallprof PRIVATE attach.cc)
+target_link_libraries(stallprof PRIVATE attach)
+
 target_sources(stallprof PRIVATE doctor.cc events.cc)
 target_link_libraries(stallprof PRIVATE diagnose)

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/selection_options.h"
+#include "collect/attach/attach.h"
 #include "collect/launcher.h"
 #include "collect/perf_data/importer.h"
 
@@ -24,6 +25,17 @@ struct RunOptions {
 
 // Returns only if the program could not be started.
 int Run(const RunOptions& options);
+
+// On standard error.
+void PrintFirstScreen(const std::string& directory);
+
+struct AttachOptions {
+  collect::attach::AttachRequest request;
+  std::optional<std::string> duration;
+  bool quiet = false;
+};
+
+int Attach(const AttachOptions& options);
 
 struct ReportOptions {
   SelectionOptions selection;

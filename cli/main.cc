@@ -75,6 +75,26 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   return run;
 }
 
+CLI::App& AddAttach(CLI::App& app, AttachOptions& options) {
+  CLI::App& command = *app.add_subcommand("attach", "Profile a process that is already running");
+  command.add_option("PID", options.request.pid, "The process")
+      ->type_name("")
+      ->required()
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  command
+      .add_option("-o,--output", options.request.directory,
+                  "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
+      ->type_name("DIR");
+  AddRepeated(command, "-e,--event", "EVENT[@RATE]", options.request.events,
+              "Sample this, as in time@f1000 or page-faults (default: time)");
+  command
+      .add_option("--duration", options.duration,
+                  "Stop after this long, as in 30 or 2m (default: at Ctrl-C or the process's exit)")
+      ->type_name("TIME");
+  command.add_flag("-q,--quiet", options.quiet, "Print no summary");
+  return command;
+}
+
 CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App& report = *app.add_subcommand("report", "Show a view of a profile");
   std::vector<std::string> views;
@@ -164,6 +184,8 @@ int Main(std::vector<std::string> words) {
   std::string export_target;
   collect::perf_data::ImportRequest import_request;
   const CLI::App& run = AddRun(app, run_options);
+  AttachOptions attach_options;
+  const CLI::App& attach = AddAttach(app, attach_options);
   const CLI::App& report = AddReport(app, report_options);
   const CLI::App& export_command = AddExport(app, export_options, export_target);
   const CLI::App& import_command = AddImport(app, import_request);
@@ -186,6 +208,7 @@ int Main(std::vector<std::string> words) {
   }
   if (events.parsed()) return Events(events_options);
   if (doctor.parsed()) return Doctor(doctor_options);
+  if (attach.parsed()) return Attach(attach_options);
   if (report.parsed()) return Report(report_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "collect/attach/static_program.h"
 #include "profile/open.h"
 
 namespace stallprof::cli {
@@ -24,6 +25,12 @@ void Summarise(const collect::LaunchResult& result) {
                     report::ShellQuoted(directory)));
   }
   profile::WaitForRanks(directory, result.job.ranks, kRankPatience);
+  PrintFirstScreen(directory);
+}
+
+}  // namespace
+
+void PrintFirstScreen(const std::string& directory) {
   const absl::StatusOr<profile::Profile> profile = OpenWithProgress(directory);
   if (!profile.ok()) return PrintError(profile.status());
   const absl::StatusOr<analysis::Selection> selection = analysis::Selection::Make(*profile, {});
@@ -33,12 +40,13 @@ void Summarise(const collect::LaunchResult& result) {
   std::cerr << screen.str();
 }
 
-}  // namespace
-
 int Run(const RunOptions& options) {
   bool warned = false;
+  collect::attach::StaticProgramSampler outside;
+  collect::LaunchRequest request = options.request;
+  request.outside = &outside;
   const absl::StatusOr<collect::LaunchResult> result =
-      collect::Launch(options.request, [&warned](const std::string& message) {
+      collect::Launch(request, [&warned](const std::string& message) {
         PrintError(message);
         warned = true;
       });

@@ -16,15 +16,12 @@ namespace {
 absl::Status ParseTime(const char* flag, const std::string& text,
                        std::optional<std::int64_t>& time_ns) {
   if (text.empty()) return absl::OkStatus();
-  const std::string lower = absl::AsciiStrToLower(text);
-  absl::Duration time;
-  if (!absl::ParseDuration(absl::ascii_isalpha(lower.back()) ? lower : lower + "s", &time) ||
-      time < absl::ZeroDuration()) {
+  time_ns = ParseNanoseconds(text);
+  if (!time_ns) {
     return absl::InvalidArgumentError(fmt::format(
         "{} {} is not a time.\nGive a time since the run's start, such as 2.5, 300ms or 1m30s.",
         flag, text));
   }
-  time_ns = absl::ToInt64Nanoseconds(time);
   return absl::OkStatus();
 }
 
@@ -49,6 +46,17 @@ absl::StatusOr<analysis::Filter> ParseFilter(const SelectionOptions& options) {
 }
 
 }  // namespace
+
+std::optional<std::int64_t> ParseNanoseconds(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const std::string lower = absl::AsciiStrToLower(text);
+  absl::Duration time;
+  if (!absl::ParseDuration(absl::ascii_isalpha(lower.back()) ? lower : lower + "s", &time) ||
+      time < absl::ZeroDuration()) {
+    return std::nullopt;
+  }
+  return absl::ToInt64Nanoseconds(time);
+}
 
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {

@@ -25,4 +25,7 @@ struct SelectionOptions {
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use);
 
+// A time that is not negative: seconds, or a number with its units, as in 300ms or 1m30s.
+std::optional<std::int64_t> ParseNanoseconds(const std::string& text);
+
 }  // namespace stallprof::cli

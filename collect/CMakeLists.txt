@@ -5,4 +5,5 @@ target_link_libraries(collect
   PUBLIC events recording
   PRIVATE binary absl::strings fmt::fmt system::xxhash)
 
+add_subdirectory(attach)
 add_subdirectory(perf_data)

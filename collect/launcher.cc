@@ -1,6 +1,7 @@
 #include "collect/launcher.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
@@ -48,24 +49,6 @@ absl::Status PlanEvents(const events::Request& request, recording::SamplerConfig
   return Configure(*plan, resolver.machine(), config);
 }
 
-recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
-  utsname names{};
-  uname(&names);
-  return {
-      .command = request.command,
-      .host = recording::HostName(),
-      .architecture = names.machine,
-      .rank = job.rank,
-      .ranks = job.ranks,
-      .parallel = job.parallel,
-      .launcher_pid = getpid(),
-      .launcher_start_ticks = recording::ProcessStartTicks(getpid()).value_or(0),
-      .l2_bytes = events::L2CacheBytes(),
-      .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
-      .heap_tracked = request.track_heap,
-  };
-}
-
 // Intel and AMD differ in it.
 std::uint32_t HighVectorsOffset() {
   std::array<unsigned, 4> answer{};
@@ -97,6 +80,16 @@ void SetEnvironment(const Program& program, const std::filesystem::path& library
   if (has_space) Prepend("LD_LIBRARY_PATH", library.parent_path());
   Prepend("LD_PRELOAD", has_space ? library.filename() : library);
   if (program.sets_asan_options) Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+void SampleFromOutside(const LaunchRequest& request, const RunDirectory& directory,
+                       const SharedSegment& segment, Program& program, recording::Launch& launch) {
+  const absl::Status started = request.outside->Start(request.measures, directory.launch_path,
+                                                      segment.header().pause, launch);
+  program.preload_would_harm = started.ok();  // Its children would be sampled twice.
+  if (started.ok()) return;
+  launch.notes.push_back("It cannot be sampled from outside either: " +
+                         absl::StrReplaceAll(started.message(), {{"\n", " "}}));
 }
 
 // Leaves all signals blocked in the launcher. The program gets the mask that the launcher had.
@@ -211,6 +204,24 @@ void Detach(const SharedSegment& segment, Drainer& drainer, recording::FileWrite
 
 }  // namespace
 
+recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
+  utsname names{};
+  uname(&names);
+  return {
+      .command = request.command,
+      .host = recording::HostName(),
+      .architecture = names.machine,
+      .rank = job.rank,
+      .ranks = job.ranks,
+      .parallel = job.parallel,
+      .launcher_pid = getpid(),
+      .launcher_start_ticks = recording::ProcessStartTicks(getpid()).value_or(0),
+      .l2_bytes = events::L2CacheBytes(),
+      .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
+      .heap_tracked = request.track_heap,
+  };
+}
+
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn) {
   const Job job = FindJob(ProcessEnvironment);
@@ -220,7 +231,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                   .launcher_pid = getpid()};
   const absl::Status planned = PlanEvents(request.measures, config, launch);
   if (!planned.ok()) return OwnFailure(planned);
-  const absl::StatusOr<Program> program = FindProgram(request.command[0]);
+  absl::StatusOr<Program> program = FindProgram(request.command[0]);
   if (!program.ok()) return program.status();
   if (!program->why_unsampled.empty()) launch.notes.push_back(program->why_unsampled);
   const absl::StatusOr<std::filesystem::path> library = FindSamplerLibrary();
@@ -231,6 +242,8 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   absl::StatusOr<RunDirectory> directory =
       ClaimRunDirectory(request.directory, request.command[0], job);
   if (!directory.ok()) return OwnFailure(directory.status());
+  const bool is_outside = program->is_static && request.outside != nullptr;
+  if (is_outside) SampleFromOutside(request, *directory, segment, *program, launch);
 
   launch.start_ns = MonotonicNow();
   launch.start_unix_ns =
@@ -252,6 +265,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   Drainer drainer(segment, directory->launch_path);
   recording::Outcome outcome;
   const int status = RecordUntilExit(*pid, segment, drainer, outcome);
+  if (launch.from_outside) request.outside->Finish(outcome);
   outcome.processes_remain = drainer.ProcessesRemain();
   if (!outcome.processes_remain) drainer.EndAll();
   if (const absl::Status wrote = WriteOutcome(directory->launch_file, drainer, outcome);
@@ -261,7 +275,8 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (outcome.processes_remain || drainer.ImageIsExpected()) {
     Detach(segment, drainer, directory->launch_file, outcome);
   }
-  return LaunchResult{job, directory->shown, status, segment.header().last_serial != 0};
+  return LaunchResult{job, directory->shown, status,
+                      launch.from_outside || segment.header().last_serial != 0};
 }
 
 void RunApart(absl::FunctionRef<void()> work) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collect/job.h"
+#include "collect/outside_sampler.h"
 #include "events/plan.h"
 
 namespace stallprof::collect {
@@ -18,6 +19,7 @@ struct LaunchRequest {
   events::Request measures;
   std::filesystem::path directory;  // Empty for the default.
   bool track_heap = true;
+  OutsideSampler* outside = nullptr;  // For a static program.
 };
 
 struct LaunchResult {
@@ -33,6 +35,9 @@ struct LaunchResult {
 // signals are blocked.
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn);
+
+// All but the events and the times.
+recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job);
 
 // Does `work` in a child and waits for it, so that no failure in it, not even running out of
 // memory, can change how the run ends. A signal that asks to quit cuts the work short.

@@ -54,6 +54,7 @@ Program Inspect(const fs::path& path, const std::string& name) {
   if (elf == nullptr || own == nullptr) return program;  // A script.
   const std::string loader = elf->Interpreter();
   if (loader.empty() && !absl::StrContains(fs::canonical(path).filename().string(), "ld-")) {
+    program.is_static = true;
     return unsampled("is statically linked", "Link it without -static.");
   }
   if (elf->machine() != own->machine() || absl::StrContains(loader, "musl")) {

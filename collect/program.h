@@ -12,7 +12,8 @@ struct Program {
   std::filesystem::path path;
   std::string why_unsampled;        // A sentence, or empty if it can be sampled.
   bool preload_would_harm = false;  // Its loader would complain of the library, or fail on it.
-  bool sets_asan_options = false;   // And so overrides the sampler's.
+  bool is_static = false;
+  bool sets_asan_options = false;  // And so overrides the sampler's.
 };
 
 // Searches PATH as a shell does. NotFound or PermissionDenied, which `run` turns into 127 and 126.

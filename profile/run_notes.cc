@@ -113,7 +113,7 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
   for (const std::string& note : launch.notes) Add(note);
   if (const std::optional<std::string> note = LandingNote(launch)) Add(*note);
   imported_ |= launch.imported;
-  if (!launch.heap_tracked && !launch.imported) {
+  if (!launch.heap_tracked && !launch.imported && !launch.from_outside) {
     Add("The heap was not tracked (--no-heap), so its data is <unknown>.");
   }
   parallel_ |= launch.parallel;

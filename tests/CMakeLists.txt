@@ -16,6 +16,7 @@ add_executable(unit_tests
   binary/demangle_test.cc
   binary/holder_search_test.cc
   collect/job_test.cc
+  collect/procfs_test.cc
   events/event_test.cc
   events/formula_test.cc
   events/metric_book_test.cc
@@ -35,6 +36,7 @@ target_compile_options(unit_tests PRIVATE -O1)
 target_compile_definitions(unit_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(events/metric_book_test.cc PROPERTIES
   COMPILE_DEFINITIONS STALLPROF_METRICS_DIRECTORY="${PROJECT_BINARY_DIR}/lib/stallprof/metrics")
+target_link_libraries(unit_tests PRIVATE attach)
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

@@ -24,6 +24,16 @@ ModuleRecord::Role RoleOf(const MappedFile& file, const MappedFile* program) {
   return &file == program ? ModuleRecord::kProgram : ModuleRecord::kLibrary;
 }
 
+// A thread's stack has a guard below it, or else its pointer is near the top. Goroutines and fibers
+// run in the middle of a heap.
+bool IsThreadStack(const Mapping& mapping, std::uint64_t stack_pointer, const AddressSpace& space) {
+  constexpr std::uint64_t kSmallBytes = std::uint64_t{1} << 20;
+  const Mapping* below = space.DataAt(mapping.range.start - 1);
+  return mapping.range.end - stack_pointer <= kSmallBytes ||
+         (below != nullptr && below->range.end - below->range.start <= kSmallBytes &&
+          below->file == mapping.file);
+}
+
 }  // namespace
 
 Image::Image(recording::FileWriter file, const recording::ProcessStartRecord& start,
@@ -61,7 +71,8 @@ std::uint32_t Image::WriteModule(const Module& module, std::uint64_t time_ns) {
       .modified_ns = found ? module.binary->modified_ns : 0};
   record.build_id_bytes = static_cast<std::uint16_t>(
       file.build_id.copy(reinterpret_cast<char*>(record.build_id.data()), record.build_id.size()));
-  AppendRecord(chunk_, record, file.path);
+  const bool is_copied = found && !module.binary->copy_path.empty();
+  AppendRecord(chunk_, record, is_copied ? module.binary->copy_path : file.path);
   return ids_[{module.file, module.bias}] = record.id;
 }
 
@@ -81,15 +92,29 @@ void Image::StartThread(Thread& thread, const ImportedSample& sample, const Addr
   }
   // Another thread's stack, and that of a process forked by one, is an ordinary mapping.
   const Mapping* around = sample.stack_pointer ? space.DataAt(*sample.stack_pointer) : nullptr;
-  if (around != nullptr && !around->file->IsStack()) {
+  if (around != nullptr && !around->file->IsStack() &&
+      IsThreadStack(*around, *sample.stack_pointer, space)) {
     stack = around->range;
     thread.stack_low = stack.start;
     named_ranges_[stack.start] = stack.end;
     AppendRecord(chunk_,
                  recording::ReleaseRecord{sample.time_ns, stack.start, stack.end - stack.start});
   }
-  AppendRecord(chunk_,
-               recording::ThreadStartRecord{thread.start_ns, thread.tid, stack.start, stack.end});
+  AppendRecord(chunk_, recording::ThreadStartRecord{thread.start_ns, thread.tid, stack.start,
+                                                    stack.end, thread.clocks_at_start});
+}
+
+void Image::SwitchTo(Thread& thread) {
+  if (thread.stream == 0) thread.stream = ++streams_;
+  if (std::exchange(current_stream_, thread.stream) != thread.stream) {
+    AppendRecord(chunk_, recording::StreamRecord{thread.stream});
+  }
+}
+
+void Image::AddIdleThread(Thread& thread) {
+  SwitchTo(thread);
+  AppendRecord(chunk_, recording::ThreadStartRecord{thread.start_ns, thread.tid, 0, 0,
+                                                    thread.clocks_at_start});
 }
 
 void Image::WriteDataMappings(std::uint64_t time_ns, const AddressSpace& space) {
@@ -132,10 +157,7 @@ void Image::WriteDataMappings(std::uint64_t time_ns, const AddressSpace& space) 
 void Image::AddSample(Thread& thread, const ImportedSample& sample, const CallPath& path,
                       const AddressSpace& space) {
   const bool is_first = thread.stream == 0;
-  if (is_first) thread.stream = ++streams_;
-  if (std::exchange(current_stream_, thread.stream) != thread.stream) {
-    AppendRecord(chunk_, recording::StreamRecord{thread.stream});
-  }
+  SwitchTo(thread);
   if (is_first) StartThread(thread, sample, space);
   if (sample.access || sample.registers) WriteDataMappings(sample.time_ns, space);
 
@@ -168,15 +190,29 @@ void Image::AddSample(Thread& thread, const ImportedSample& sample, const CallPa
   thread.last_path = frames_;
 }
 
-void Image::EndThread(const Thread& thread, std::uint64_t now_ns) {
-  if (thread.stream == 0) return;
+void Image::WriteClocks(const Thread& thread, std::uint64_t time_ns, bool ended) {
+  // After an exec the start is an estimate, which a reading can fall short of.
+  const recording::CpuClocks& start = thread.clocks_at_start;
   recording::ThreadClockRecord record{
-      .time_ns = std::max(thread.start_ns, thread.end_ns.value_or(now_ns)),
+      .time_ns = std::max(thread.start_ns, time_ns),
       .tid = thread.tid,
-      .ended = 1,
-      .clocks = {thread.user_ns + thread.kernel_ns, thread.user_ns, thread.kernel_ns}};
+      .ended = ended ? 1U : 0U,
+      .clocks = {std::max({thread.clocks.total_ns, start.total_ns, thread.written_cpu_ns}),
+                 std::max(thread.clocks.user_tick_ns, start.user_tick_ns),
+                 std::max(thread.clocks.kernel_tick_ns, start.kernel_tick_ns)}};
   thread.name.copy(record.name.data(), record.name.size());
   AppendRecord(chunk_, record);
+}
+
+void Image::UpdateClocks(Thread& thread, std::uint64_t now_ns) {
+  if (thread.stream == 0 || thread.clocks.total_ns == thread.written_cpu_ns) return;
+  WriteClocks(thread, now_ns, /*ended=*/false);
+  thread.written_cpu_ns = thread.clocks.total_ns;
+}
+
+void Image::EndThread(const Thread& thread, std::uint64_t now_ns) {
+  if (thread.stream == 0) return;
+  WriteClocks(thread, thread.end_ns.value_or(now_ns), /*ended=*/true);
   named_ranges_.erase(thread.stack_low);
 }
 

@@ -21,8 +21,13 @@ struct Thread {
   std::string name;
   std::uint64_t start_ns = 0;
   std::optional<std::uint64_t> end_ns;
-  std::uint64_t user_ns = 0;  // By the samples of a time event.
-  std::uint64_t kernel_ns = 0;
+  recording::CpuClocks clocks{};  // The last reading, if any, plus the time samples since.
+  recording::CpuClocks clocks_at_start{};
+  std::uint64_t clocks_read_ns = 0;
+  std::uint64_t written_cpu_ns = 0;
+  // The kernel's count of its CPU time when it exited, and the clock when that count began.
+  std::uint64_t counted_ns = 0;
+  std::uint64_t counted_from_ns = 0;
   std::uint64_t stream = 0;  // 0 until its first sample.
   std::uint64_t stack_low = 0;
   std::vector<recording::Frame> last_path;  // Outermost first.
@@ -50,6 +55,10 @@ class Image {
   void NoteMapping(const Mapping& mapping);
   void AddSample(Thread& thread, const ImportedSample& sample, const CallPath& path,
                  const AddressSpace& space);
+  // Lists a thread that has had no sample, and will have none.
+  void AddIdleThread(Thread& thread);
+  // Unless the thread is not listed, or has not run since the last time.
+  void UpdateClocks(Thread& thread, std::uint64_t now_ns);
   // `now_ns` stands in for the end of a thread that was not seen to exit.
   void EndThread(const Thread& thread, std::uint64_t now_ns);
   void End(std::uint64_t now_ns);
@@ -65,6 +74,8 @@ class Image {
 
   const Numbered& Number(const Mapping& code, std::uint64_t time_ns);
   std::uint32_t WriteModule(const Module& module, std::uint64_t time_ns);
+  void SwitchTo(Thread& thread);
+  void WriteClocks(const Thread& thread, std::uint64_t time_ns, bool ended);
   void StartThread(Thread& thread, const ImportedSample& sample, const AddressSpace& space);
   void WriteDataMappings(std::uint64_t time_ns, const AddressSpace& space);
 

@@ -14,7 +14,6 @@ constexpr std::size_t kMaxCounters = std::size_t{1} << 24;
 // Newer than the oldest kernel headers that this builds with.
 constexpr std::uint16_t kMappingHasBuildId = 1 << 14;
 constexpr std::uint16_t kDroppedByFilter = 1 << 15;
-constexpr std::uint64_t kFormatLost = 1 << 4;
 
 // --call-graph dwarf asks every event for these fields, and most have nothing to put in them.
 std::optional<recording::MemoryAccess> AccessOf(const events::PerfSample& sample) {
@@ -127,6 +126,7 @@ bool Interpreter::Add(const Event& event, TaskId task, ImportedSample sample,
                       const CallPath& path) {
   if (sample.weight > kMaxCount) return false;
   if (clock_event_ == nullptr && event.CountsTime()) clock_event_ = &event;
+  sample.weight *= event.weight_factor;
   sample.event = *event.index;
   ++tally_.samples[sample.event];
   if (sample.access || sample.registers) ++tally_.with_data;
@@ -155,10 +155,16 @@ bool Interpreter::OnMapping(const Record& record) {
   }
   if (fields.was_short() || start + bytes < start) return false;
   if (bytes == 0) return true;
-  MappedFile& file = files_.Add(fields.FinalText(), build_id, inode);
-  const bool is_code = (record.misc() & PERF_RECORD_MISC_MMAP_DATA) == 0 && file.MayBeBinary();
-  tasks_.Map(task.pid, {{start, start + bytes}, file.IsVdso() ? 0 : file_offset, &file, is_code});
+  Map(task, {start, start + bytes}, file_offset, files_.Add(fields.FinalText(), build_id, inode),
+      (record.misc() & PERF_RECORD_MISC_MMAP_DATA) == 0);
   return true;
+}
+
+void Interpreter::Map(TaskId task, binary::AddressRange range, std::uint64_t file_offset,
+                      MappedFile& file, bool is_executable) {
+  const bool is_code = is_executable && file.MayBeBinary();
+  tasks_.Map(task.pid, {range, file.IsVdso() ? 0 : file_offset,
+                        is_code ? &files_.AsCodeOf(task.tid, range, file) : &file, is_code});
 }
 
 bool Interpreter::OnName(const Record& record) {

@@ -36,6 +36,9 @@ class Interpreter {
 
   // `time_ns` is 0 if the record has none.
   void Interpret(const Record& record, std::uint64_t time_ns);
+  // As for a record of that mapping.
+  void Map(TaskId task, binary::AddressRange range, std::uint64_t file_offset, MappedFile& file,
+           bool is_executable);
 
   const RecordTally& tally() const { return tally_; }
   const PathTally& path_tally() const { return paths_.tally(); }

@@ -23,6 +23,17 @@ std::string_view PlainPath(std::string_view path) {
 
 }  // namespace
 
+std::unique_ptr<LocalBinary> LocalBinary::Of(std::unique_ptr<binary::ElfFile> elf) {
+  if (elf == nullptr) return nullptr;
+  auto local = std::make_unique<LocalBinary>();
+  local->segments = elf->Segments();
+  if (local->segments.empty()) return nullptr;
+  local->machine = elf->machine();
+  local->unwind_index = elf->FindUnwindIndex();
+  local->elf = std::move(elf);
+  return local;
+}
+
 MappedFile& MappedFiles::Add(std::string_view path, std::string_view build_id,
                              std::uint64_t inode) {
   const std::string plain(PlainPath(path));
@@ -37,31 +48,30 @@ std::unique_ptr<LocalBinary> MappedFiles::Find(MappedFile& file) {
   if (file.build_id.empty() && listed != description_.build_ids.end()) {
     file.build_id = listed->second;
   }
-  auto local = std::make_unique<LocalBinary>();
+  std::unique_ptr<binary::ElfFile> elf;
+  std::uint64_t file_bytes = 0;
+  std::uint64_t modified_ns = 0;
   if (!file.build_id.empty()) {
-    local->elf =
+    elf =
         binary::FindBuild({file.path, absl::BytesToHexString(file.build_id), 0, 0, file.IsVdso()});
   } else if (file.IsVdso()) {
     const bool is_here =
         description_.host.empty() ? matched_an_inode_ : description_.host == recording::HostName();
-    if (is_here) local->elf = binary::ElfFile::OpenVdso();
+    if (is_here) elf = binary::ElfFile::OpenVdso();
   } else if (struct stat status{}; stat(file.path.c_str(), &status) == 0) {
-    local->file_bytes = status.st_size;
-    local->modified_ns =
-        status.st_mtim.tv_sec * std::uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-    // An overlay file system adds high bits to the inode number that the kernel's record has.
-    const bool is_same = file.inode != 0 ? ((file.inode ^ status.st_ino) & 0xffffffff) == 0
-                                         : description_.host == recording::HostName();
-    if (is_same && (!recorded_ns_ || local->modified_ns <= *recorded_ns_)) {
-      local->elf = binary::ElfFile::Open(file.path);
+    file_bytes = status.st_size;
+    modified_ns = ModifiedNs(status);
+    const bool is_same =
+        file.inode != 0 ? file.HasInodeOf(status) : description_.host == recording::HostName();
+    if (is_same && (!recorded_ns_ || modified_ns <= *recorded_ns_)) {
+      elf = binary::ElfFile::Open(file.path);
       matched_an_inode_ |= file.inode != 0;
     }
   }
-  if (local->elf == nullptr) return nullptr;
-  local->segments = local->elf->Segments();
-  if (local->segments.empty()) return nullptr;
-  local->machine = local->elf->machine();
-  local->unwind_index = local->elf->FindUnwindIndex();
+  std::unique_ptr<LocalBinary> local = LocalBinary::Of(std::move(elf));
+  if (local == nullptr) return nullptr;
+  local->file_bytes = file_bytes;
+  local->modified_ns = modified_ns;
   file.build_id = absl::HexStringToBytes(local->elf->BuildId());
   return local;
 }

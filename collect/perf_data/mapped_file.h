@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/node_hash_map.h>
+#include <sys/stat.h>
 
 #include <cstdint>
 #include <memory>
@@ -24,6 +25,10 @@ struct LocalBinary {
   std::optional<binary::UnwindIndex> unwind_index;
   std::uint64_t file_bytes = 0;
   std::uint64_t modified_ns = 0;
+  std::string copy_path;  // Where the profile's builder finds it, if not at its own path.
+
+  // Null if `elf` is, or has nothing to load.
+  static std::unique_ptr<LocalBinary> Of(std::unique_ptr<binary::ElfFile> elf);
 };
 
 struct MappedFile {
@@ -36,16 +41,30 @@ struct MappedFile {
   bool IsVdso() const { return path == "[vdso]"; }
   bool IsStack() const { return path == "[stack]"; }
   bool MayBeBinary() const { return path.starts_with('/') || IsVdso(); }
+  // An overlay file system adds high bits to the inode number that the kernel's record has.
+  bool HasInodeOf(const struct stat& status) const {
+    return ((inode ^ status.st_ino) & 0xffffffff) == 0;
+  }
 };
+
+inline std::uint64_t ModifiedNs(const struct stat& status) {
+  return status.st_mtim.tv_sec * std::uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
+}
 
 class MappedFiles {
  public:
   // `recorded_ns` is a time of day by which the recording was over, if one is known.
   MappedFiles(const Description& description, std::optional<std::uint64_t> recorded_ns)
       : description_(description), recorded_ns_(recorded_ns) {}
+  virtual ~MappedFiles() = default;
 
   // The result never moves.
   MappedFile& Add(std::string_view path, std::string_view build_id, std::uint64_t inode);
+  // What stands for `file` where a thread has mapped it as code. A live one can be asked.
+  virtual MappedFile& AsCodeOf(std::uint32_t /*tid*/, binary::AddressRange /*range*/,
+                               MappedFile& file) {
+    return file;
+  }
 
   // Null unless this machine has that build. In a pipe, a file's build ID comes after its mapping
   // and before its first sample, so this is not to be called earlier.

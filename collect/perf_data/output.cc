@@ -50,7 +50,7 @@ Output::~Output() {
   if (!directory_ || finished_) return;
   std::error_code ignored;
   for (std::uint32_t serial = 1; serial <= recordings_; ++serial) {
-    fs::remove(recording::ProcessPath(directory_->launch_path, serial), ignored);
+    fs::remove(recording::ProcessPath(launch_path_, serial), ignored);
   }
   AbandonRunDirectory(*directory_);
 }
@@ -67,13 +67,14 @@ absl::Status Output::Claim(const fs::path& requested, const std::string& program
   absl::StatusOr<RunDirectory> claimed = ClaimRunDirectory(requested, program, job);
   if (!claimed.ok()) return absl::AbortedError(claimed.status().message());
   directory_ = *std::move(claimed);
+  launch_path_ = directory_->launch_path;
   return absl::OkStatus();
 }
 
 absl::StatusOr<recording::FileWriter> Output::AddRecording() {
   if (recordings_ == kMaxRecordings) return OverLimit(kMaxRecordings, "sampled processes");
   absl::StatusOr<recording::FileWriter> file =
-      recording::FileWriter::Create(recording::ProcessPath(directory_->launch_path, ++recordings_));
+      recording::FileWriter::Create(recording::ProcessPath(launch_path_, ++recordings_));
   if (!file.ok()) return WithRemedy(file.status());
   return file;
 }
@@ -84,14 +85,18 @@ absl::Status Output::AddLosses(std::uint64_t lost_samples, std::uint64_t throttl
   if (throttles > 0) AppendRecord(chunk, LossRecord{LossRecord::kThrottled, 0, throttles});
   if (chunk.empty()) return absl::OkStatus();
   AppendRecord(chunk, recording::ProcessEndRecord{});
-  absl::StatusOr<recording::FileWriter> file = AddRecording();
-  return file.ok() ? WithRemedy(file->Append(chunk)) : file.status();
+  if (!losses_) {
+    absl::StatusOr<recording::FileWriter> file = AddRecording();
+    if (!file.ok()) return file.status();
+    losses_ = *std::move(file);
+  }
+  return WithRemedy(losses_->Append(chunk));
 }
 
 absl::Status Output::MakeEventFirst(std::uint16_t event) {
   absl::Status status;
   for (std::uint32_t serial = 1; serial <= recordings_ && status.ok(); ++serial) {
-    status = Rewrite(recording::ProcessPath(directory_->launch_path, serial), event);
+    status = Rewrite(recording::ProcessPath(launch_path_, serial), event);
   }
   return WithRemedy(status);
 }

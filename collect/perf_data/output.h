@@ -1,4 +1,4 @@
-// The run's directory that an import fills. It is removed again unless it is finished.
+// The recordings of one launch. A directory that is claimed here is removed unless it is finished.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "collect/run_directory.h"
 #include "recording/launch.h"
@@ -18,6 +19,8 @@ namespace stallprof::collect::perf_data {
 class Output {
  public:
   Output() = default;
+  // Adds recordings to a launch that the caller writes.
+  explicit Output(std::filesystem::path launch_path) : launch_path_(std::move(launch_path)) {}
   ~Output();
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
@@ -32,7 +35,7 @@ class Output {
   std::uint32_t recordings() const { return recordings_; }
 
   // perf's losses belong to a CPU's buffer and to no process, so they get a recording to
-  // themselves.
+  // themselves. Those of several calls add up.
   absl::Status AddLosses(std::uint64_t lost_samples, std::uint64_t throttles);
 
   // Renumbers the samples' events for a list in which `event` has been moved to the front.
@@ -45,6 +48,8 @@ class Output {
 
  private:
   std::optional<RunDirectory> directory_;
+  std::filesystem::path launch_path_;
+  std::optional<recording::FileWriter> losses_;
   std::uint32_t recordings_ = 0;
   bool finished_ = false;
 };

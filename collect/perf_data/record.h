@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stallprof::collect::perf_data {
@@ -23,6 +24,13 @@ class Record {
     if (body.empty()) return;
     words_.back() = 0;
     std::memcpy(words_.data(), body.data(), bytes_);
+  }
+
+  void Assign(std::uint32_t type, std::uint16_t misc, std::vector<std::uint64_t> body) {
+    type_ = type;
+    misc_ = misc;
+    bytes_ = 8 * body.size();
+    words_ = std::move(body);
   }
 
   std::uint32_t type() const { return type_; }

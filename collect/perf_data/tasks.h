@@ -2,13 +2,16 @@
 #pragma once
 
 #include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "collect/perf_data/image.h"
 #include "collect/perf_data/output.h"
@@ -23,7 +26,14 @@ struct TaskId {
 // Calls come in order of time. After a failure, which `status` keeps, no more may come.
 class Tasks {
  public:
-  Tasks(Output& output, MappedFiles& files) : output_(output), files_(files) {}
+  // For processes that are running now. Their clocks are read, so threads with no samples are
+  // listed too.
+  struct Live {
+    std::uint64_t user_only_period_ns = 0;  // Of time samples, if they leave out the kernel.
+  };
+
+  Tasks(Output& output, MappedFiles& files, std::optional<Live> live = std::nullopt)
+      : output_(output), files_(files), live_(live) {}
 
   // Never moves the time back. What happened before the first call counts as happening then.
   void AdvanceTo(std::uint64_t time_ns);
@@ -39,6 +49,18 @@ class Tasks {
   // `is_cpu_time` says that the weight counts towards the thread's clocks.
   void AddSample(TaskId task, const ImportedSample& sample, const CallPath& path, bool is_cpu_time);
 
+  // A thread that was running already when sampling began.
+  void AddPresent(TaskId task, std::string_view name, const recording::CpuClocks& clocks);
+  // A part of the CPU time of a thread that has exited.
+  void AddCount(TaskId task, std::uint64_t cpu_ns);
+  // Calls `read` for each living thread, which updates its clocks and says whether it still lives.
+  void ReadClocks(std::uint64_t now_ns,
+                  absl::FunctionRef<bool(TaskId, recording::CpuClocks&)> read);
+  // One thread of each process that has any left.
+  std::vector<TaskId> Living() const;
+  // Writes out all that is known so far.
+  void Save();
+
   void EndAll();
 
   const absl::Status& status() const { return status_; }
@@ -53,18 +75,23 @@ class Tasks {
     std::shared_ptr<AddressSpace> space;  // Shared since a fork, until one of them maps.
     std::map<std::uint32_t, Thread> threads;
     std::size_t live_threads = 0;
+    bool is_replaced = false;      // By an exec.
     std::unique_ptr<Image> image;  // From its first sample on.
   };
 
   Process& ProcessOf(std::uint32_t pid);
   Thread& ThreadOf(TaskId task);
-  void EndThread(Process& process, std::uint32_t tid);
+  // Null after a failure.
+  Image* ImageOf(std::uint32_t pid, Process& process);
+  void SettleClocks(Thread& thread) const;
+  void EndThread(std::uint32_t pid, Process& process, std::uint32_t tid);
   void EndProcess(std::uint32_t pid);
-  void ForgetOldExits();
+  void ForgetExitsBefore(std::uint64_t time_ns);
   void Flush(Image& image);
 
   Output& output_;
   MappedFiles& files_;
+  std::optional<Live> live_;
   absl::node_hash_map<std::uint32_t, Process> processes_;
   // A thread is still sampled in the kernel after its exit record, so it is kept for a while.
   std::deque<TaskId> exited_;

@@ -188,12 +188,6 @@ class BadInput(Case):
                               ("notes/file", "not a directory"), ("/proc/run", "cannot write")]:
             self.assertIn(words, self.refused(125, "-o", output, "touch", "started"))
 
-    def test_static_program_runs_with_a_message(self):
-        result = self.record(self.build("phases.c", "-static"), "0.01")
-        self.assertEqual(result.stdout, "done\n")
-        self.assertIn("statically linked", result.stderr)
-        self.assertIn("statically linked", self.notes())
-
     def test_full_disk_stops_the_recording_and_not_the_program(self):
         def small_files():
             resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))

@@ -1,0 +1,99 @@
+#include "collect/attach/live_files.h"
+
+#include <absl/strings/escaping.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+namespace stallprof::collect::attach {
+namespace {
+
+namespace fs = std::filesystem;
+using perf_data::LocalBinary;
+using perf_data::MappedFile;
+
+// A path that leads to the mapped file, or nothing. Only a privileged user may follow map_files.
+std::optional<std::string> WayTo(std::uint32_t tid, binary::AddressRange range,
+                                 const MappedFile& file, struct stat& status) {
+  for (const std::string& way :
+       {fmt::format("/proc/{}/root{}", tid, file.path), fmt::format("/proc/{}/exe", tid),
+        fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, range.start, range.end), file.path}) {
+    if (stat(way.c_str(), &status) == 0 && S_ISREG(status.st_mode) && file.HasInodeOf(status)) {
+      return way;
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsAt(const std::string& path, const struct stat& file) {
+  struct stat there {};
+  return stat(path.c_str(), &there) == 0 && there.st_dev == file.st_dev &&
+         there.st_ino == file.st_ino;
+}
+
+// With the original's time of change, which identifies a file that has no build ID.
+absl::Status Copy(const LocalBinary& binary) {
+  std::error_code ignored;
+  fs::create_directories(fs::path(binary.copy_path).parent_path(), ignored);
+  const int descriptor =
+      open(binary.copy_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  std::span<const std::uint8_t> rest = binary.elf->WholeFile();
+  for (ssize_t wrote = 0; descriptor >= 0 && !rest.empty(); rest = rest.subspan(wrote)) {
+    wrote = write(descriptor, rest.data(), rest.size());
+    if (wrote <= 0) break;
+  }
+  const int error = errno;
+  if (descriptor >= 0) {
+    const timespec modified{static_cast<time_t>(binary.modified_ns / 1'000'000'000),
+                            static_cast<long>(binary.modified_ns % 1'000'000'000)};
+    futimens(descriptor, std::array{modified, modified}.data());
+    close(descriptor);
+  }
+  if (rest.empty()) return absl::OkStatus();
+  fs::remove(binary.copy_path, ignored);
+  return absl::UnavailableError(
+      fmt::format("cannot write {}: {}", binary.copy_path, std::strerror(error)));
+}
+
+}  // namespace
+
+MappedFile& LiveFiles::AsCodeOf(std::uint32_t tid, binary::AddressRange range, MappedFile& file) {
+  if (file.IsVdso()) return file;
+  file.local = nullptr;  // It stands for the file only where that cannot be found.
+  struct stat status {};
+  const std::optional<std::string> way = WayTo(tid, range, file, status);
+  if (!way) return file;
+  const std::uint64_t modified_ns = perf_data::ModifiedNs(status);
+  const std::tuple key(file.path, status.st_dev, status.st_ino, status.st_size, modified_ns);
+  if (const auto known = binaries_.find(key); known != binaries_.end()) return known->second;
+
+  const bool is_in_place = IsAt(file.path, status);
+  std::unique_ptr<LocalBinary> local =
+      LocalBinary::Of(binary::ElfFile::Open(is_in_place ? file.path : *way));
+  if (local == nullptr) return file;
+  local->file_bytes = status.st_size;
+  local->modified_ns = modified_ns;
+  MappedFile& found = binaries_[key];
+  if (!is_in_place) {
+    local->copy_path = copies_ / std::to_string(++copy_count_) / fs::path(file.path).filename();
+    uncopied_.push_back(&found);
+  }
+  found = {file.path, absl::HexStringToBytes(local->elf->BuildId()), file.inode};
+  found.local = std::move(local);
+  return found;
+}
+
+absl::Status LiveFiles::CopyUsed() {
+  absl::Status status;
+  std::erase_if(uncopied_, [&status](const MappedFile* file) {
+    if (file->frames != 0) status.Update(Copy(**file->local));
+    return file->frames != 0;
+  });
+  return status;
+}
+
+}  // namespace stallprof::collect::attach

@@ -1,0 +1,332 @@
+#include "collect/attach/recorder.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+#include "binary/binary.h"
+#include "collect/drainer.h"
+#include "events/data_source.h"
+
+namespace stallprof::collect::attach {
+namespace {
+
+using perf_data::Record;
+using perf_data::TaskId;
+using perf_data::WalkEnd;
+
+constexpr std::uint64_t kSaveIntervalNs = 1'000'000'000;
+
+// The kernel leaves room for a whole snapshot, and follows it with the size that it could fill.
+std::vector<std::uint64_t> WithoutUnusedRoom(events::Words body, events::Words filled) {
+  const std::size_t start = filled.data() - body.data();
+  const std::size_t room = body[start - 1] / 8;
+  const events::Words rest = body.subspan(start + room + (room == 0 ? 0 : 1));
+  std::vector<std::uint64_t> words;
+  words.reserve(start + filled.size() + 1 + rest.size());
+  words.assign(body.data(), filled.data() + filled.size());
+  words[start - 1] = filled.size_bytes();
+  if (!filled.empty()) words.push_back(filled.size_bytes());
+  words.insert(words.end(), rest.begin(), rest.end());
+  return words;
+}
+
+std::string SnapshotNote(WalkEnd end, std::uint64_t count, const Rings& rings) {
+  switch (end) {
+    case WalkEnd::kSnapshotTooShort:
+      return fmt::format(
+          "{} stacks are cut short: a snapshot ends after {} bytes, or at the first page of a "
+          "large frame that was never touched.{}",
+          count, rings.snapshot_bytes(),
+          rings.snapshot_bytes() < 64'000 ? " Raise `ulimit -l` for larger ones." : "");
+    case WalkEnd::kOtherArchitecture:
+      return fmt::format(
+          "{} stacks were not unwound, since their code is for another architecture.", count);
+    case WalkEnd::kNoLibunwind:
+      return "No sample has callers, since libunwind is not installed. Install it and record "
+             "again.";
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+std::uint64_t OwnCpuNs() {
+  timespec used{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  return used.tv_sec * std::uint64_t{1'000'000'000} + used.tv_nsec;
+}
+
+Recorder::Recorder(const SnapshotPlan& plan, const std::filesystem::path& launch_path)
+    : plan_(plan),
+      description_{.host = recording::HostName()},
+      files_(description_, std::filesystem::path(launch_path).replace_extension(".binaries")),
+      output_(launch_path),
+      tasks_(output_, files_, perf_data::Tasks::Live{plan.user_only_period_ns}) {}
+
+int Recorder::AttachThread(int pid, int tid) {
+  const std::optional<ThreadStatus> status = procfs_.Status(pid, tid);
+  recording::CpuClocks clocks{};
+  if (!status || !procfs_.UpdateClocks(pid, tid, clocks)) return ESRCH;
+  if (const int error = events_.Open(tid, ThreadEvents::Start::kNow)) return error;
+  tasks_.AddPresent({static_cast<std::uint32_t>(pid), static_cast<std::uint32_t>(tid)},
+                    status->name, clocks);
+  return 0;
+}
+
+absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
+  const auto refusal = [pid](const std::string& message) {
+    return absl::UnavailableError(fmt::format("cannot attach to {}: {}", pid, message));
+  };
+  if (const absl::Status opened = rings_.Open(plan_.is_fast); !opened.ok()) {
+    return refusal(std::string(opened.message()));
+  }
+  tasks_.AdvanceTo(MonotonicNow());
+  next_save_ns_ = tasks_.now_ns() + kSaveIntervalNs;
+  // A thread that has no events yet can start another. In a process that starts threads all the
+  // time the list never settles, but soon all that are new have inherited them.
+  constexpr int kMostRounds = 4;
+  absl::flat_hash_set<int> seen;
+  std::size_t attached = 0;
+  for (int round = 0, fresh = 1; round < kMostRounds && fresh != 0; ++round) {
+    fresh = 0;
+    for (const int tid : procfs_.Threads(pid)) {
+      if (!seen.insert(tid).second) continue;
+      ++fresh;
+      may_repeat_ |= round > 0;
+      const int error = AttachThread(pid, tid);
+      if (error == 0) ++attached;
+      if (error != 0 && error != ESRCH) ++unsampled_threads_, unsampled_error_ = error;
+      EmptyRings();
+    }
+  }
+  if (attached == 0 && unsampled_threads_ != 0 && unsampled_error_ != EACCES &&
+      unsampled_error_ != EPERM) {
+    return refusal(
+        fmt::format("its events could not be opened ({}).\nRaise `ulimit -n`, or sample "
+                    "fewer events.",
+                    std::strerror(unsampled_error_)));
+  }
+  // Only now, so that every later change has a record.
+  for (const int tid : attached == 0 ? std::vector<int>() : procfs_.Threads(pid)) {
+    if (ReadMappings({static_cast<std::uint32_t>(pid), static_cast<std::uint32_t>(tid)})) {
+      return attached;
+    }
+  }
+  return procfs_.ExplainRefusal(pid);
+}
+
+absl::Status Recorder::AwaitProgramsOf(int parent) {
+  if (absl::Status opened = rings_.Open(plan_.is_fast); !opened.ok()) return opened;
+  tasks_.AdvanceTo(MonotonicNow());
+  next_save_ns_ = tasks_.now_ns() + kSaveIntervalNs;
+  if (const int error = events_.Open(parent, ThreadEvents::Start::kAtExec)) {
+    return absl::UnavailableError(
+        fmt::format("perf events could not be opened for it ({}).\nSee `stallprof doctor`.",
+                    std::strerror(error)));
+  }
+  return absl::OkStatus();
+}
+
+bool Recorder::ReadMappings(TaskId task) {
+  const std::vector<PresentMapping> mappings = procfs_.Mappings(static_cast<int>(task.tid));
+  for (const PresentMapping& mapping : mappings) {
+    perf_data::MappedFile& file = files_.Add(mapping.path, {}, mapping.inode);
+    const perf_data::AddressSpace& space = tasks_.SpaceOf(task.pid);
+    const perf_data::Mapping* known =
+        mapping.is_executable ? space.CodeAt(mapping.start) : space.DataAt(mapping.start);
+    if (known != nullptr && known->range.end == mapping.end && known->file->path == file.path &&
+        known->file->inode == file.inode) {
+      continue;
+    }
+    interpreter_.Map(task, {mapping.start, mapping.end}, mapping.file_offset, file,
+                     mapping.is_executable);
+  }
+  return !mappings.empty();
+}
+
+// Among the records that were lost may be mappings, without which no later stack would unwind.
+void Recorder::RecoverFromLoss() {
+  for (const TaskId task : tasks_.Living()) ReadMappings(task);
+}
+
+bool Recorder::IsRepeat(std::uint32_t tid, std::uint32_t cpu, std::uint64_t id) {
+  return may_repeat_ &&
+         chosen_ids_.try_emplace({tid, cpu, description_.events.ById(id)}, id).first->second != id;
+}
+
+void Recorder::TakeSample(const perf_event_header& header, events::Words body) {
+  const perf_data::Event* event = body.empty() ? nullptr : description_.events.ById(body[0]);
+  events::PerfSample sample;
+  if (event == nullptr || !DecodePerfSample(event->attributes, body, sample)) return;
+  const auto source = std::ranges::find(plan_.sources, event->index, &SnapshotSource::event);
+  const bool is_load = events::IsLoad(sample.data_source) && sample.address != 0 &&
+                       (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+  if ((source->keeps_loads_only && !is_load) || paused_.Holds(sample.time_ns)) return;
+  Record record;
+  record.Assign(header.type, header.misc, WithoutUnusedRoom(body, sample.user_stack));
+  order_.Add(sample.time_ns, std::move(record));
+}
+
+void Recorder::Take(const perf_event_header& header, events::Words body) {
+  if (header.type == PERF_RECORD_SAMPLE) return TakeSample(header, body);
+  Record record;
+  record.Assign(header.type, header.misc, std::vector(body.begin(), body.end()));
+  const std::uint64_t time_ns = description_.events.TimeOf(record);
+  order_.Add(time_ns, std::move(record));
+}
+
+void Recorder::Interpret(const Record& record, std::uint64_t time_ns) {
+  const std::vector<std::uint64_t>& words = record.words();
+  const auto task_in = [](std::uint64_t word) {
+    return TaskId{static_cast<std::uint32_t>(word), static_cast<std::uint32_t>(word >> 32)};
+  };
+  if (record.type() == PERF_RECORD_READ && words.size() >= 4) {
+    // It has the task and the count, and like any other record it ends with the CPU and the ID.
+    const auto cpu = static_cast<std::uint32_t>(words[words.size() - 2]);
+    const TaskId task = task_in(words[0]);
+    if (!IsRepeat(task.tid, cpu, words.back())) tasks_.AddCount(task, words[1]);
+    return;
+  }
+  if (may_repeat_ && record.type() == PERF_RECORD_SAMPLE) {
+    events::PerfSample sample;
+    DecodePerfSample(description_.events.Of(record)->attributes, words, sample);
+    if (IsRepeat(sample.tid, sample.cpu, sample.id)) return;
+  }
+  if (may_repeat_ && record.type() == PERF_RECORD_FORK && words.size() >= 2) {
+    const auto tid = static_cast<std::uint32_t>(words[1]);  // It may have had an earlier owner.
+    for (const Rings::Ring& ring : rings_.all()) {
+      for (const perf_data::Event& event : description_.events.all()) {
+        chosen_ids_.erase(std::tuple(tid, static_cast<std::uint32_t>(ring.cpu), &event));
+      }
+    }
+  }
+  interpreter_.Interpret(record, time_ns);
+}
+
+void Recorder::EmptyRings() {
+  rings_.Empty([this](const perf_event_header& header, events::Words body) { Take(header, body); });
+  order_.EndRound();
+}
+
+void Recorder::InterpretSettled() {
+  // Unwinding can take longer than a ring lasts.
+  constexpr int kRecordsAtOnce = 16;
+  const std::uint64_t start_ns = MonotonicNow();
+  int records = 0;
+  for (perf_data::TimeOrder::Timed next; order_.Next(next);) {
+    if (!HasFailed()) Interpret(next.record, next.time_ns);
+    if (++records % kRecordsAtOnce != 0 || MonotonicNow() - start_ns > kSaveIntervalNs / 4)
+      continue;
+    rings_.Empty(
+        [this](const perf_event_header& header, events::Words body) { Take(header, body); });
+  }
+}
+
+// The second round proves that nothing older than the first one's records is still to come.
+void Recorder::CatchUp() {
+  EmptyRings();
+  EmptyRings();
+  InterpretSettled();
+}
+
+void Recorder::ReadClocks() {
+  tasks_.ReadClocks(MonotonicNow(), [this](TaskId task, recording::CpuClocks& clocks) {
+    return procfs_.UpdateClocks(static_cast<int>(task.pid), static_cast<int>(task.tid), clocks);
+  });
+}
+
+void Recorder::SaveLosses(std::uint64_t lost) {
+  const std::uint64_t throttles = interpreter_.tally().throttles;
+  status_.Update(output_.AddLosses(lost - std::exchange(saved_losses_, lost),
+                                   throttles - std::exchange(saved_throttles_, throttles)));
+}
+
+void Recorder::Sleep(std::span<const int> descriptors, std::uint64_t latest_ns) const {
+  // A binary is easiest to find while its process lives.
+  constexpr std::uint64_t kLongestNs = 250'000'000;
+  const std::uint64_t now_ns = MonotonicNow();
+  const std::uint64_t until_ns = std::min({latest_ns, next_save_ns_, now_ns + kLongestNs});
+  if (until_ns > now_ns) rings_.Sleep(std::chrono::nanoseconds(until_ns - now_ns), descriptors);
+}
+
+void Recorder::Work() { MonotonicNow() >= next_save_ns_ ? Save() : CatchUp(); }
+
+void Recorder::Save() {
+  const std::uint64_t now_ns = MonotonicNow();
+  next_save_ns_ = now_ns + kSaveIntervalNs;
+  CatchUp();
+  if (HasFailed()) return;
+  tasks_.AdvanceTo(now_ns);
+  ReadClocks();
+  if (interpreter_.tally().Lost() > saved_losses_) RecoverFromLoss();
+  copy_status_.Update(files_.CopyUsed());
+  tasks_.Save();
+  SaveLosses(interpreter_.tally().Lost());
+}
+
+std::uint64_t Recorder::Stop() {
+  CatchUp();
+  const std::uint64_t end_ns = MonotonicNow();
+  Pause(end_ns, kNever);
+  if (!HasFailed()) ReadClocks();
+  const std::uint64_t lost = events_.LostRecords();
+  events_.Close();
+  EmptyRings();
+  order_.EndInput();
+  InterpretSettled();
+  if (HasFailed()) return end_ns;
+  tasks_.AdvanceTo(end_ns);
+  copy_status_.Update(files_.CopyUsed());
+  tasks_.EndAll();
+  SaveLosses(std::max(lost, interpreter_.tally().Lost()));
+  return end_ns;
+}
+
+bool Recorder::Follows(int pid) const {
+  return std::ranges::count(tasks_.Living(), static_cast<std::uint32_t>(pid), &TaskId::pid) != 0;
+}
+
+std::vector<std::string> Recorder::Notes() const {
+  std::vector<std::string> notes;
+  if (HasFailed()) {
+    const std::string message((status_.ok() ? tasks_.status() : status_).message());
+    notes.push_back(fmt::format(
+        "The recording stopped early ({}). Free some space, or choose another place with -o.",
+        message.substr(0, message.find(".\n"))));
+  }
+  if (!copy_status_.ok()) {
+    notes.push_back(fmt::format("A binary that is not at its path could not be kept: {}.",
+                                std::string(copy_status_.message())));
+  }
+  if (unsampled_threads_ != 0) {
+    notes.push_back(
+        fmt::format("{} threads were not sampled, since their events could not be opened ({}).",
+                    unsampled_threads_, std::strerror(unsampled_error_)));
+  }
+  if (const std::vector<std::string> missing = files_.Missing(); !missing.empty()) {
+    notes.push_back(fmt::format(
+        "Code is shown by file offset, and call paths end, where the file had been deleted or "
+        "could not be read: {}. Root can read a deleted library.",
+        binary::BriefList(missing)));
+  }
+  const std::map<WalkEnd, std::uint64_t>& walks = interpreter_.path_tally().snapshots;
+  std::uint64_t snapshots = 0;
+  for (const auto& [end, count] : walks) snapshots += count;
+  for (const auto& [end, count] : walks) {
+    std::string note = SnapshotNote(end, count, rings_);
+    if (count > snapshots / 100 && !note.empty()) notes.push_back(std::move(note));
+  }
+  if (saved_losses_ != 0 && rings_.is_limited()) {
+    notes.emplace_back(
+        "The buffers were kept small by `ulimit -l`. Raise it to lose fewer samples.");
+  }
+  return notes;
+}
+
+}  // namespace stallprof::collect::attach
