@@ -159,8 +159,8 @@ std::vector<std::string> GeneralNotes(const Selection& selection) {
                                     selection.event().name == events::kMemoryEvent || is_read);
   if (truncated > sum.samples / 100 && !has_no_callers) {
     notes.push_back(fmt::format(
-        "{} of {} call paths are <truncated>: they end in code with no unwind tables, or their "
-        "samples came while signals were blocked.",
+        "{} of {} call paths are <truncated>: they end in code with no unwind tables or where a "
+        "stack snapshot does, or their samples came while signals were blocked.",
         truncated, sum.samples));
   }
   return notes;

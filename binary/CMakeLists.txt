@@ -19,6 +19,8 @@ if(STALLPROF_HAS_CAPSTONE)
   target_link_libraries(binary PRIVATE ${CMAKE_DL_LIBS})
 endif()
 
+target_sources(binary PRIVATE go_frames.cc)
+
 # GCC 12 folds the identical code of two kinds of InlinedVector, and then checks one against the
 # other's size.
 set_source_files_properties(data/function_search.cc PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)

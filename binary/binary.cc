@@ -10,6 +10,7 @@
 #include "binary/data/module_data.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
+#include "binary/go_frames.h"
 
 namespace stallprof::binary {
 namespace {
@@ -36,6 +37,11 @@ const ElfSymbol* SymbolBefore(const std::vector<ElfSymbol>& symbols, std::uint64
 const ElfSymbol* SymbolHolding(const std::vector<ElfSymbol>& symbols, std::uint64_t address) {
   const ElfSymbol* symbol = SymbolBefore(symbols, address);
   return symbol != nullptr && symbol->range.Holds(address) ? symbol : nullptr;
+}
+
+// Go's names have dots of their own, as in sort.Ints, which start no suffix of a compiler's.
+bool IsGoName(std::string_view symbol, const ElfFile& elf) {
+  return symbol.find('.') != std::string_view::npos && !symbol.starts_with("_Z") && IsGo(elf);
 }
 
 bool IsSameFile(const ElfFile& elf, const BinaryIdentity& identity) {
@@ -146,6 +152,10 @@ void Binary::NameFromSymbols(std::uint64_t address, SourceFrame& frame) const {
       (symbol == nullptr || symbol->is_local || frame.is_fortran)) {
     return;
   }
+  if (symbol != nullptr && IsGoName(symbol->name, *elf_)) {
+    frame.function = frame.function_key = symbol->name;
+    return;
+  }
   if (symbol != nullptr) {
     frame.is_fortran |= links_fortran_ && frame.file.empty();
     frame.function = Demangle(symbol->name, frame.is_fortran);
@@ -180,6 +190,7 @@ std::vector<SourceFrame> Binary::FramesAt(std::uint64_t address) {
 
 Variable Binary::VariableOf(const ElfSymbol& symbol) const {
   const std::string_view name = symbol.name;
+  if (IsGoName(name, *elf_)) return {std::string(name), symbol.range};
   if (links_fortran_ && name == "__BLNK__") return {"// (blank common)", symbol.range};
   // The only variables to which Fortran compilers add an underscore are common blocks.
   const bool is_common = links_fortran_ && !symbol.is_local && name.ends_with('_') &&

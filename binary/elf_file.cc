@@ -38,14 +38,6 @@ void ForEachSection(Elf* elf, Visit visit) {
   }
 }
 
-std::optional<std::int32_t> Int32At(const ElfFile& file, std::uint64_t address) {
-  std::int32_t value = 0;
-  const std::span<const std::uint8_t> bytes = file.Bytes({address, address + sizeof value});
-  if (bytes.empty()) return std::nullopt;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  return value;
-}
-
 // Whether the entries under `shared` give their start as 32 bits from that field, as compilers do.
 bool HasUsualStarts(const Dwarf_CIE& shared) {
   const std::string_view letters = shared.augmentation;
@@ -78,6 +70,14 @@ std::vector<std::array<std::int32_t, 2>> PairsOf(Elf* elf, Elf_Data& frames) {
   }
   std::ranges::sort(pairs);
   return pairs;
+}
+
+std::optional<std::int32_t> Int32At(const ElfFile& file, std::uint64_t address) {
+  std::int32_t value = 0;
+  const std::span<const std::uint8_t> bytes = file.Bytes({address, address + sizeof value});
+  if (bytes.empty()) return std::nullopt;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
 }
 
 }  // namespace
@@ -115,17 +115,6 @@ int ElfFile::machine() const {
   return gelf_getehdr(elf_, &header) == nullptr ? EM_NONE : header.e_machine;
 }
 
-std::uint64_t ElfFile::EntryPoint() const {
-  GElf_Ehdr header{};
-  return gelf_getehdr(elf_, &header) == nullptr ? 0 : header.e_entry;
-}
-
-std::span<const std::uint8_t> ElfFile::WholeFile() const {
-  std::size_t bytes = 0;
-  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &bytes));
-  return {image, image == nullptr ? 0 : bytes};
-}
-
 std::string ElfFile::Interpreter() const {
   const auto segment = FindSegment(elf_, [](const GElf_Phdr& s) { return s.p_type == PT_INTERP; });
   if (!segment) return {};
@@ -138,6 +127,17 @@ std::string ElfFile::BuildId() const {
   const ssize_t count = dwelf_elf_gnu_build_id(elf_, &bytes);
   if (count <= 0) return {};
   return Hexadecimal({static_cast<const std::uint8_t*>(bytes), static_cast<std::size_t>(count)});
+}
+
+std::uint64_t ElfFile::EntryPoint() const {
+  GElf_Ehdr header{};
+  return gelf_getehdr(elf_, &header) == nullptr ? 0 : header.e_entry;
+}
+
+std::span<const std::uint8_t> ElfFile::WholeFile() const {
+  std::size_t bytes = 0;
+  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &bytes));
+  return {image, image == nullptr ? 0 : bytes};
 }
 
 bool ElfFile::Needs(std::string_view library_prefix) const {
@@ -273,15 +273,6 @@ std::vector<Segment> ElfFile::Segments() const {
   return segments;
 }
 
-void ElfFile::IndexUnwindTables() const {
-  ForEachSection(elf_, [&](Elf_Scn* section, const GElf_Shdr& header, std::string_view name) {
-    Elf_Data* frames = name == ".eh_frame" ? elf_rawdata(section, nullptr) : nullptr;
-    if (frames == nullptr || frames->d_buf == nullptr) return;
-    frames_address_ = header.sh_addr;
-    made_pairs_ = PairsOf(elf_, *frames);
-  });
-}
-
 // The pairs follow 4 bytes of encodings, a pointer and a count. Linkers write those as 32 bits too.
 std::optional<UnwindIndex> ElfFile::FindUnwindIndex() const {
   constexpr std::int32_t kUsualEncodings = 0x3b031b01;
@@ -297,6 +288,15 @@ std::optional<UnwindIndex> ElfFile::FindUnwindIndex() const {
              {reinterpret_cast<const std::uint8_t*>(made_pairs_.data()), 8 * made_pairs_.size()}};
   }
   return found.pairs.empty() ? std::nullopt : std::optional(found);
+}
+
+void ElfFile::IndexUnwindTables() const {
+  ForEachSection(elf_, [&](Elf_Scn* section, const GElf_Shdr& header, std::string_view name) {
+    Elf_Data* frames = name == ".eh_frame" ? elf_rawdata(section, nullptr) : nullptr;
+    if (frames == nullptr || frames->d_buf == nullptr) return;
+    frames_address_ = header.sh_addr;
+    made_pairs_ = PairsOf(elf_, *frames);
+  });
 }
 
 std::optional<AddressRange> ElfFile::UnwindRangeAt(std::uint64_t address) const {
@@ -328,13 +328,13 @@ std::span<const std::uint8_t> ElfFile::Bytes(AddressRange range) const {
     return s.p_type == PT_LOAD && s.p_vaddr <= range.start && range.start <= range.end &&
            range.end - s.p_vaddr <= s.p_filesz;
   });
-  const std::span<const std::uint8_t> image = WholeFile();
-  if (!segment || segment->p_offset > image.size() ||
-      range.end - segment->p_vaddr > image.size() - segment->p_offset) {
+  std::size_t file_bytes = 0;
+  const auto* image = reinterpret_cast<const std::uint8_t*>(elf_rawfile(elf_, &file_bytes));
+  if (!segment || image == nullptr || segment->p_offset > file_bytes ||
+      range.end - segment->p_vaddr > file_bytes - segment->p_offset) {
     return {};
   }
-  return image.subspan(segment->p_offset + (range.start - segment->p_vaddr),
-                       range.end - range.start);
+  return {image + segment->p_offset + (range.start - segment->p_vaddr), range.end - range.start};
 }
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes) {

@@ -55,7 +55,8 @@ struct Segment {
 };
 
 // The table of .eh_frame_hdr, whose sorted pairs are a function's start and its entry in .eh_frame.
-// Each half has 32 bits, and counts from `address`.
+// Each half has 32 bits, and counts from `address`. Where the linker wrote none, as for most static
+// programs, it is made from .eh_frame.
 struct UnwindIndex {
   std::uint64_t address;
   std::span<const std::uint8_t> pairs;  // Never empty. They live as long as the file.
@@ -73,10 +74,10 @@ class ElfFile {
 
   Elf* handle() const { return elf_; }
   int machine() const;
-  std::uint64_t EntryPoint() const;
-  std::span<const std::uint8_t> WholeFile() const;
   std::string Interpreter() const;
   std::string BuildId() const;  // In hexadecimal; empty if it has none.
+  std::uint64_t EntryPoint() const;
+  std::span<const std::uint8_t> WholeFile() const;
   bool Needs(std::string_view library_prefix) const;
   bool Exports(std::string_view name) const;
   bool HasSection(std::string_view name) const;
@@ -91,7 +92,6 @@ class ElfFile {
   bool HasFixedAddresses() const;
   std::optional<NamedRange> SectionAt(std::uint64_t address) const;
   std::vector<Segment> Segments() const;  // By address.
-  // Made from .eh_frame if the linker wrote none, as for most static programs.
   std::optional<UnwindIndex> FindUnwindIndex() const;
   // The function around `address` by .eh_frame, which stripping leaves in place.
   std::optional<AddressRange> UnwindRangeAt(std::uint64_t address) const;
@@ -103,11 +103,11 @@ class ElfFile {
   std::vector<ElfSymbol> SymbolsOf(unsigned table_type, bool thread_local_ones = false) const;
   void IndexUnwindTables() const;
 
-  Elf* elf_ = nullptr;
-  std::vector<char> image_;  // For the vDSO.
   mutable std::once_flag indexed_;
   mutable std::uint64_t frames_address_ = 0;
   mutable std::vector<std::array<std::int32_t, 2>> made_pairs_;
+  Elf* elf_ = nullptr;
+  std::vector<char> image_;  // For the vDSO.
 };
 
 std::string Hexadecimal(std::span<const std::uint8_t> bytes);

@@ -131,7 +131,7 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
   unwritten_samples_ += outcome.unwritten_samples;
   processes_remain_ |= outcome.processes_remain;
   if (outcome.signal != 0) killed_ranks_[outcome.signal].insert(launch.rank);
-  if (outcome.unwritten_samples != 0 || thread_cpu_ns == 0) return;
+  if (outcome.unwritten_samples != 0 || (thread_cpu_ns == 0 && !launch.notes.empty())) return;
   const auto program_cpu_ns = static_cast<std::int64_t>(outcome.program_cpu_ns);
   program_cpu_ns_ += program_cpu_ns;
   unsampled_cpu_ns_ += std::max<std::int64_t>(program_cpu_ns - thread_cpu_ns, 0);
@@ -167,9 +167,9 @@ void RunNotes::DescribeLosses() {
   constexpr std::int64_t kNoticeableNs = 100'000'000;
   if (unsampled_cpu_ns_ > kNoticeableNs && unsampled_cpu_ns_ > program_cpu_ns_ / 10) {
     Add(fmt::format(
-        "{:.2f} s of the run's {:.2f} s of CPU time passed outside sampled threads: in static or "
-        "set-uid programs, in threads not made by pthread_create, or in starting and ending "
-        "processes.",
+        "{:.2f} s of the run's {:.2f} s of CPU time passed outside sampled threads: in set-uid "
+        "programs, in static ones that `stallprof run` did not start itself, in threads not made "
+        "by pthread_create, or in starting and ending processes.",
         1e-9 * static_cast<double>(unsampled_cpu_ns_),
         1e-9 * static_cast<double>(program_cpu_ns_)));
   }

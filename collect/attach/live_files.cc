@@ -35,6 +35,16 @@ bool IsAt(const std::string& path, const struct stat& file) {
          there.st_ino == file.st_ino;
 }
 
+// The kernel gives the file's own name, such as libz.so.1.2.13. `run` shows the link that the
+// loader opened, which is libz.so.1.
+std::string AsLoaded(const std::string& path, const struct stat& file) {
+  constexpr std::string_view kVersioned = ".so.";
+  const std::size_t version = path.rfind(kVersioned);
+  if (version == std::string::npos) return path;
+  const std::string link = path.substr(0, path.find('.', version + kVersioned.size()));
+  return IsAt(link, file) ? link : path;
+}
+
 // With the original's time of change, which identifies a file that has no build ID.
 absl::Status Copy(const LocalBinary& binary) {
   std::error_code ignored;
@@ -82,7 +92,7 @@ MappedFile& LiveFiles::AsCodeOf(std::uint32_t tid, binary::AddressRange range, M
     local->copy_path = copies_ / std::to_string(++copy_count_) / fs::path(file.path).filename();
     uncopied_.push_back(&found);
   }
-  found = {file.path, absl::HexStringToBytes(local->elf->BuildId()), file.inode};
+  found = {AsLoaded(file.path, status), absl::HexStringToBytes(local->elf->BuildId()), file.inode};
   found.local = std::move(local);
   return found;
 }

@@ -69,6 +69,27 @@ Recorder::Recorder(const SnapshotPlan& plan, const std::filesystem::path& launch
       output_(launch_path),
       tasks_(output_, files_, perf_data::Tasks::Live{plan.user_only_period_ns}) {}
 
+absl::Status Recorder::Begin() {
+  absl::Status opened = rings_.Open(plan_.is_fast);
+  tasks_.AdvanceTo(MonotonicNow());
+  next_save_ns_ = tasks_.now_ns() + kSaveIntervalNs;
+  if (plan_.sources.back().is_starter) start_ends_ns_ = kNever;
+  return opened;
+}
+
+// Not while threads are short-lived, since each goes unsampled for the last part of a period.
+bool Recorder::StartIsOver() const {
+  constexpr std::uint64_t kLeastSamples = 250;
+  constexpr std::uint64_t kSamplesForEachExit = 10;
+  return start_ends_ns_ == kNever &&
+         starter_samples_ >= std::max(kLeastSamples, kSamplesForEachExit * exits_);
+}
+
+void Recorder::EndStart() {
+  start_ends_ns_ = std::min(start_ends_ns_, MonotonicNow());
+  events_.CloseStarters();
+}
+
 int Recorder::AttachThread(int pid, int tid) {
   const std::optional<ThreadStatus> status = procfs_.Status(pid, tid);
   recording::CpuClocks clocks{};
@@ -83,11 +104,9 @@ absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
   const auto refusal = [pid](const std::string& message) {
     return absl::UnavailableError(fmt::format("cannot attach to {}: {}", pid, message));
   };
-  if (const absl::Status opened = rings_.Open(plan_.is_fast); !opened.ok()) {
+  if (const absl::Status opened = Begin(); !opened.ok()) {
     return refusal(std::string(opened.message()));
   }
-  tasks_.AdvanceTo(MonotonicNow());
-  next_save_ns_ = tasks_.now_ns() + kSaveIntervalNs;
   // A thread that has no events yet can start another. In a process that starts threads all the
   // time the list never settles, but soon all that are new have inherited them.
   constexpr int kMostRounds = 4;
@@ -95,7 +114,9 @@ absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
   std::size_t attached = 0;
   for (int round = 0, fresh = 1; round < kMostRounds && fresh != 0; ++round) {
     fresh = 0;
-    for (const int tid : procfs_.Threads(pid)) {
+    const std::vector<int> threads = procfs_.Threads(pid);
+    if (!events_.CanAffordStarters(seen.size() + threads.size())) EndStart();
+    for (const int tid : threads) {
       if (!seen.insert(tid).second) continue;
       ++fresh;
       may_repeat_ |= round > 0;
@@ -122,9 +143,7 @@ absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
 }
 
 absl::Status Recorder::AwaitProgramsOf(int parent) {
-  if (absl::Status opened = rings_.Open(plan_.is_fast); !opened.ok()) return opened;
-  tasks_.AdvanceTo(MonotonicNow());
-  next_save_ns_ = tasks_.now_ns() + kSaveIntervalNs;
+  if (absl::Status opened = Begin(); !opened.ok()) return opened;
   if (const int error = events_.Open(parent, ThreadEvents::Start::kAtExec)) {
     return absl::UnavailableError(
         fmt::format("perf events could not be opened for it ({}).\nSee `stallprof doctor`.",
@@ -155,19 +174,25 @@ void Recorder::RecoverFromLoss() {
   for (const TaskId task : tasks_.Living()) ReadMappings(task);
 }
 
-bool Recorder::IsRepeat(std::uint32_t tid, std::uint32_t cpu, std::uint64_t id) {
-  return may_repeat_ &&
-         chosen_ids_.try_emplace({tid, cpu, description_.events.ById(id)}, id).first->second != id;
+bool Recorder::IsWanted(std::size_t source, const perf_event_header& header,
+                        const events::PerfSample& sample) const {
+  if (paused_.Holds(sample.time_ns)) return false;
+  if (source == 0) return sample.time_ns >= start_ends_ns_;
+  if (plan_.sources[source].is_starter) return sample.time_ns < start_ends_ns_;
+  return !plan_.sources[source].keeps_loads_only ||
+         (events::IsLoad(sample.data_source) && sample.address != 0 &&
+          (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER);
 }
 
 void Recorder::TakeSample(const perf_event_header& header, events::Words body) {
   const perf_data::Event* event = body.empty() ? nullptr : description_.events.ById(body[0]);
   events::PerfSample sample;
   if (event == nullptr || !DecodePerfSample(event->attributes, body, sample)) return;
-  const auto source = std::ranges::find(plan_.sources, event->index, &SnapshotSource::event);
-  const bool is_load = events::IsLoad(sample.data_source) && sample.address != 0 &&
-                       (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
-  if ((source->keeps_loads_only && !is_load) || paused_.Holds(sample.time_ns)) return;
+  const auto& all = description_.events.all();
+  const std::size_t source =
+      std::ranges::find_if(all, [event](const auto& one) { return &one == event; }) - all.begin();
+  if (!IsWanted(source, header, sample)) return;
+  if (plan_.sources[source].is_starter) ++starter_samples_;
   Record record;
   record.Assign(header.type, header.misc, WithoutUnusedRoom(body, sample.user_stack));
   order_.Add(sample.time_ns, std::move(record));
@@ -175,38 +200,43 @@ void Recorder::TakeSample(const perf_event_header& header, events::Words body) {
 
 void Recorder::Take(const perf_event_header& header, events::Words body) {
   if (header.type == PERF_RECORD_SAMPLE) return TakeSample(header, body);
+  if (header.type == PERF_RECORD_EXIT) ++exits_;
   Record record;
   record.Assign(header.type, header.misc, std::vector(body.begin(), body.end()));
   const std::uint64_t time_ns = description_.events.TimeOf(record);
   order_.Add(time_ns, std::move(record));
 }
 
-void Recorder::Interpret(const Record& record, std::uint64_t time_ns) {
+bool Recorder::IsRepeat(const Record& record) {
   const std::vector<std::uint64_t>& words = record.words();
-  const auto task_in = [](std::uint64_t word) {
-    return TaskId{static_cast<std::uint32_t>(word), static_cast<std::uint32_t>(word >> 32)};
-  };
-  if (record.type() == PERF_RECORD_READ && words.size() >= 4) {
-    // It has the task and the count, and like any other record it ends with the CPU and the ID.
-    const auto cpu = static_cast<std::uint32_t>(words[words.size() - 2]);
-    const TaskId task = task_in(words[0]);
-    if (!IsRepeat(task.tid, cpu, words.back())) tasks_.AddCount(task, words[1]);
-    return;
-  }
-  if (may_repeat_ && record.type() == PERF_RECORD_SAMPLE) {
-    events::PerfSample sample;
-    DecodePerfSample(description_.events.Of(record)->attributes, words, sample);
-    if (IsRepeat(sample.tid, sample.cpu, sample.id)) return;
-  }
-  if (may_repeat_ && record.type() == PERF_RECORD_FORK && words.size() >= 2) {
-    const auto tid = static_cast<std::uint32_t>(words[1]);  // It may have had an earlier owner.
-    for (const Rings::Ring& ring : rings_.all()) {
-      for (const perf_data::Event& event : description_.events.all()) {
-        chosen_ids_.erase(std::tuple(tid, static_cast<std::uint32_t>(ring.cpu), &event));
-      }
+  if (!may_repeat_ || record.type() == PERF_RECORD_LOST || words.size() < 5) return false;
+  // Any record but a sample ends with its task, time, CPU and ID.
+  const perf_data::Event* event = description_.events.Of(record);
+  events::PerfSample origin{.id = words.back(),
+                            .tid = static_cast<std::uint32_t>(words[words.size() - 4] >> 32),
+                            .cpu = static_cast<std::uint32_t>(words[words.size() - 2])};
+  if (record.type() == PERF_RECORD_SAMPLE) DecodePerfSample(event->attributes, words, origin);
+  return chosen_ids_[origin.tid].try_emplace({origin.cpu, event}, origin.id).first->second !=
+         origin.id;
+}
+
+void Recorder::Interpret(const Record& record, std::uint64_t time_ns) {
+  if (IsRepeat(record)) return;
+  interpreter_.Interpret(record, time_ns);
+  perf_data::FieldReader fields(record.bytes());
+  if (record.type() == PERF_RECORD_READ) {
+    const auto task = fields.Take<TaskId>();
+    tasks_.AddCount(task, fields.Take<std::uint64_t>());
+  } else if (record.type() == PERF_RECORD_FORK || record.type() == PERF_RECORD_EXIT) {
+    const auto [pid, parent_pid, tid, parent_tid] = fields.Take<std::array<std::uint32_t, 4>>();
+    // A thread that was seen to start has inherited events, and they will write its count.
+    const std::optional<std::uint64_t> cpu_ns = events_.TakeCpuNs(static_cast<int>(tid));
+    if (record.type() == PERF_RECORD_FORK) {
+      chosen_ids_.erase(tid);
+    } else if (cpu_ns) {
+      tasks_.AddCount({pid, tid}, *cpu_ns);
     }
   }
-  interpreter_.Interpret(record, time_ns);
 }
 
 void Recorder::EmptyRings() {
@@ -231,6 +261,7 @@ void Recorder::InterpretSettled() {
 // The second round proves that nothing older than the first one's records is still to come.
 void Recorder::CatchUp() {
   EmptyRings();
+  if (StartIsOver()) EndStart();
   EmptyRings();
   InterpretSettled();
 }
@@ -321,6 +352,14 @@ std::vector<std::string> Recorder::Notes() const {
   for (const auto& [end, count] : walks) {
     std::string note = SnapshotNote(end, count, rings_);
     if (count > snapshots / 100 && !note.empty()) notes.push_back(std::move(note));
+  }
+  constexpr std::uint64_t kNoticeableNs = 50'000'000;
+  const auto [cpu_ns, unsampled_ns] = tasks_.ended_threads();
+  if (plan_.sources[0].event && unsampled_ns > std::max(cpu_ns / 10, kNoticeableNs)) {
+    notes.push_back(fmt::format(
+        "{:.2f} s of {:.2f} s of CPU time passed in threads that got no sample, most often because "
+        "they ran for less than a period. Sample faster, as with -e time@f2000.",
+        1e-9 * static_cast<double>(unsampled_ns), 1e-9 * static_cast<double>(cpu_ns)));
   }
   if (saved_losses_ != 0 && rings_.is_limited()) {
     notes.emplace_back(

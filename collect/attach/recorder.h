@@ -10,7 +10,7 @@
 #include <limits>
 #include <span>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "collect/attach/live_files.h"
@@ -53,6 +53,9 @@ class Recorder {
   std::vector<std::string> Notes() const;
 
  private:
+  absl::Status Begin();
+  bool StartIsOver() const;
+  void EndStart();
   // Returns 0 or an errno value.
   int AttachThread(int pid, int tid);
   // False if they cannot be read.
@@ -61,7 +64,9 @@ class Recorder {
 
   void Take(const perf_event_header& header, events::Words body);
   void TakeSample(const perf_event_header& header, events::Words body);
-  bool IsRepeat(std::uint32_t tid, std::uint32_t cpu, std::uint64_t id);
+  bool IsWanted(std::size_t source, const perf_event_header& header,
+                const events::PerfSample& sample) const;
+  bool IsRepeat(const perf_data::Record& record);
   void Interpret(const perf_data::Record& record, std::uint64_t time_ns);
   void EmptyRings();
   void InterpretSettled();
@@ -82,10 +87,12 @@ class Recorder {
   // A thread that starts during the attach may inherit events and get its own as well. Then only
   // one of each kind counts: by thread, CPU and kind, this has its ID.
   bool may_repeat_ = false;
-  absl::flat_hash_map<std::tuple<std::uint32_t, std::uint32_t, const perf_data::Event*>,
-                      std::uint64_t>
-      chosen_ids_;
+  using Origin = std::pair<std::uint32_t, const perf_data::Event*>;
+  absl::flat_hash_map<std::uint32_t, absl::flat_hash_map<Origin, std::uint64_t>> chosen_ids_;
   binary::AddressRange paused_{};
+  std::uint64_t start_ends_ns_ = 0;  // Until then, time is sampled by the plan's starter.
+  std::uint64_t starter_samples_ = 0;
+  std::uint64_t exits_ = 0;
   std::uint64_t next_save_ns_ = 0;
   std::uint64_t saved_losses_ = 0;
   std::uint64_t saved_throttles_ = 0;

@@ -1,5 +1,6 @@
 #include "collect/attach/snapshot_plan.h"
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -74,7 +75,16 @@ SnapshotSource CounterSource(const Source& source) {
   return made;
 }
 
-void PutClockFirst(SnapshotPlan& plan, const events::Plan& events) {
+void SlowDownAfterStart(SnapshotPlan& plan) {
+  constexpr std::uint64_t kLaterPeriodNs = 9'999'991;
+  SnapshotSource starter = plan.sources[0];
+  starter.is_starter = true;
+  plan.sources[0].members[0].sample_period = kLaterPeriodNs;
+  plan.sources.push_back(std::move(starter));
+}
+
+void PutClockFirst(SnapshotPlan& plan, const events::Plan& events,
+                   const std::vector<std::string>& texts) {
   const auto clock = std::ranges::find_if(plan.sources, [&events](const SnapshotSource& source) {
     return events.events[*source.event].counts_time;
   });
@@ -82,6 +92,9 @@ void PutClockFirst(SnapshotPlan& plan, const events::Plan& events) {
     plan.sources.insert(plan.sources.begin(), Clock(PERF_COUNT_SW_TASK_CLOCK, 0));
   } else {
     std::rotate(plan.sources.begin(), clock, clock + 1);
+    if (absl::EqualsIgnoreCase(texts[*plan.sources[0].event], events::kTimeEvent)) {
+      SlowDownAfterStart(plan);
+    }
   }
   perf_event_attr& first = plan.sources[0].members[0];
   first.mmap = first.mmap2 = first.mmap_data = first.comm = first.comm_exec = first.task = 1;
@@ -113,7 +126,7 @@ void DescribeMode(const SnapshotPlan& plan, bool wants_metrics, recording::Launc
     if (!source.event) continue;
     recording::SampledEvent& event = launch.events[*source.event];
     event.sees_kernel = event.counts_time && source.members[source.trigger].exclude_kernel == 0;
-    if (event.name == events::kTimeEvent && !event.sees_kernel) {
+    if (event.name == events::kTimeEvent && !event.sees_kernel && !source.is_starter) {
       launch.remarks.emplace_back(
           "Time in the kernel has no samples, which would take kernel.perf_event_paranoid=1 or "
           "CAP_PERFMON; the threads' times include it.");
@@ -135,9 +148,9 @@ absl::StatusOr<SnapshotPlan> PlanSnapshots(const events::Request& request,
     const events::Obstacle obstacle = events::ExplainOpenFailure(probe, error, machine);
     return absl::PermissionDeniedError(fmt::format("{}.\n{}", obstacle.cause, obstacle.remedy));
   }
-  const std::vector<std::string> time_alone = {events::kTimeEvent};
-  absl::StatusOr<events::Plan> wanted =
-      events::MakePlan({request.events.empty() ? time_alone : request.events}, resolver);
+  std::vector<std::string> texts = request.events;
+  if (texts.empty()) texts.emplace_back(events::kTimeEvent);
+  absl::StatusOr<events::Plan> wanted = events::MakePlan({texts}, resolver);
   if (!wanted.ok()) return wanted.status();
 
   SnapshotPlan plan;
@@ -155,7 +168,7 @@ absl::StatusOr<SnapshotPlan> PlanSnapshots(const events::Request& request,
     }
     plan.is_fast |= !event.counts_time || event.period < 2'000'000;
   }
-  PutClockFirst(plan, *wanted);
+  PutClockFirst(plan, *wanted, texts);
   CountLosses(plan, machine);
 
   wanted->groups.clear();

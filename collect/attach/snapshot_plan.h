@@ -20,6 +20,9 @@ struct SnapshotSource {
   std::optional<std::uint16_t> event;    // In the launch's list; none if it only counts.
   std::uint64_t weight_factor = 1;
   bool keeps_loads_only = false;
+  // A short run needs a higher rate than a long one should pay for. An inherited event's period
+  // cannot be changed, so this faster clock stands in for the first source until it is closed.
+  bool is_starter = false;
 };
 
 struct SnapshotPlan {

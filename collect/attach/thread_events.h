@@ -6,6 +6,8 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "collect/attach/rings.h"
@@ -28,13 +30,21 @@ class ThreadEvents {
   // Also covers the threads and processes that `tid` starts later. Returns 0 or an errno value.
   int Open(int tid, Start start);
 
+  // The CPU time since Open of a thread that has exited, once. Later threads have records for that.
+  std::optional<std::uint64_t> TakeCpuNs(int tid);
+
+  // Whether there are descriptors to spare for a starter on so many threads.
+  bool CanAffordStarters(std::size_t threads) const;
+  // Later threads get none either.
+  void CloseStarters();
+
   // As far as the events can tell.
   std::uint64_t LostRecords() const;
   void Close();
 
  private:
   int OpenSource(std::size_t source, int tid, const Rings::Ring& ring, Start start);
-  int OpenOne(const perf_event_attr& event, int tid, int cpu, int leader);
+  int OpenOwnClock(int tid);
   void HandToKeeper();
 
   const SnapshotPlan& plan_;
@@ -42,6 +52,10 @@ class ThreadEvents {
   perf_data::EventList& list_;
   std::size_t most_descriptors_;
   std::vector<int> descriptors_;
+  std::map<int, int> own_clocks_;  // By thread.
+  bool opens_starters_ = true;
+  std::vector<int> starters_;
+  std::uint64_t closed_losses_ = 0;
   // Threads times CPUs can be more descriptors than one process may have, so idle children hold
   // the rest. They end when this pipe closes.
   std::vector<pid_t> keepers_;

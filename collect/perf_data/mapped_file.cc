@@ -30,6 +30,7 @@ std::unique_ptr<LocalBinary> LocalBinary::Of(std::unique_ptr<binary::ElfFile> el
   if (local->segments.empty()) return nullptr;
   local->machine = elf->machine();
   local->unwind_index = elf->FindUnwindIndex();
+  local->go_frames = binary::GoFrames::Open(*elf);
   local->elf = std::move(elf);
   return local;
 }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "binary/elf_file.h"
+#include "binary/go_frames.h"
 #include "collect/perf_data/description.h"
 
 namespace stallprof::collect::perf_data {
@@ -23,6 +24,7 @@ struct LocalBinary {
   int machine;
   std::vector<binary::Segment> segments;  // Never empty.
   std::optional<binary::UnwindIndex> unwind_index;
+  std::unique_ptr<binary::GoFrames> go_frames;
   std::uint64_t file_bytes = 0;
   std::uint64_t modified_ns = 0;
   std::string copy_path;  // Where the profile's builder finds it, if not at its own path.

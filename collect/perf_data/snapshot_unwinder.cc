@@ -166,6 +166,30 @@ void NotePoppedFramePointer(const Libunwind& library, unw_cursor_t& cursor, Remo
   }
 }
 
+// Go has no .eh_frame, but keeps frame pointers. The leaf may have no frame, or not yet, so its
+// return address is found by its size. Nothing if it is not Go's code.
+std::optional<WalkEnd> WalkGo(const AddressSpace& space, const Remote& remote,
+                              std::vector<std::uint64_t>& addresses) {
+  const Module& module = remote.module;
+  if (module.binary->go_frames == nullptr) return std::nullopt;
+  const std::optional<std::uint64_t> bytes =
+      module.binary->go_frames->BytesAt(addresses.back() - module.bias);
+  if (!bytes) return std::nullopt;
+  unw_word_t frame = RegisterOf(remote.snapshot.registers, target::kFramePointer).value_or(0);
+  std::uint64_t return_slot = remote.stack_pointer + *bytes - 8;
+  bool has_frame = frame == return_slot - 8;
+  while (addresses.size() < recording::kMaxFrames) {
+    unw_word_t pc = 0;
+    if (!remote.ReadStack(return_slot, pc) || space.CodeAt(pc) == nullptr) break;
+    addresses.push_back(pc - 1);
+    if (std::exchange(has_frame, true) && !remote.ReadStack(return_slot - 8, frame)) break;
+    if (frame == 0) return WalkEnd::kComplete;
+    if (frame <= return_slot) break;  // The runtime has changed stacks.
+    return_slot = frame + 8;
+  }
+  return WalkEnd::kNoUnwindTable;
+}
+
 }  // namespace
 
 SnapshotUnwinder::~SnapshotUnwinder() {
@@ -230,6 +254,9 @@ WalkEnd SnapshotUnwinder::FollowTables(const std::string& architecture, const Ad
     if (std::exchange(last_code, code) != code) remote.module = ModuleOf(*code, files_);
     if (remote.module.binary == nullptr) return WalkEnd::kNoBinary;
     if (remote.module.binary->machine != target::kMachine) return WalkEnd::kOtherArchitecture;
+    if (addresses.size() == 1) {
+      if (const std::optional<WalkEnd> end = WalkGo(space, remote, addresses)) return *end;
+    }
 
     bool was_signal = !target::kKnowsSignalFrameAfterStep && library->is_signal_frame(&cursor) > 0;
     remote.lacked_memory = false;

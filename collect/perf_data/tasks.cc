@@ -66,14 +66,21 @@ void Tasks::SettleClocks(Thread& thread) const {
 void Tasks::EndThread(std::uint32_t pid, Process& process, std::uint32_t tid) {
   const auto known = process.threads.find(tid);
   if (known == process.threads.end()) return;
-  if (live_) SettleClocks(known->second);
+  Thread& thread = known->second;
   // The moment between a fork and an exec is not worth a recording.
-  if (live_ && known->second.stream == 0 && (process.image != nullptr || !process.is_replaced)) {
-    known->second.start_ns = std::max(known->second.start_ns, first_ns_);
-    if (Image* image = ImageOf(pid, process)) image->AddIdleThread(known->second);
+  if (live_ && (process.image != nullptr || !process.is_replaced)) {
+    SettleClocks(thread);
+    const std::uint64_t start_ns = thread.clocks_at_start.total_ns;
+    const std::uint64_t cpu_ns = std::max(thread.clocks.total_ns, start_ns) - start_ns;
+    ended_threads_.all_ns += cpu_ns;
+    if (thread.stream == 0 && ImageOf(pid, process) != nullptr) {
+      ended_threads_.unsampled_ns += cpu_ns;
+      thread.start_ns = std::max(thread.start_ns, first_ns_);
+      process.image->AddIdleThread(thread);
+    }
   }
-  if (process.image != nullptr) process.image->EndThread(known->second, now_ns_);
-  if (!known->second.end_ns) --process.live_threads;
+  if (process.image != nullptr) process.image->EndThread(thread, now_ns_);
+  if (!thread.end_ns) --process.live_threads;
   process.threads.erase(known);
   --threads_;
 }
@@ -94,7 +101,10 @@ void Tasks::EndProcess(std::uint32_t pid) {
 void Tasks::Fork(TaskId parent, TaskId child, bool inherits) {
   const std::string name = ThreadOf(parent).name;
   if (child.pid == parent.pid) {
-    if (inherits) EndThread(child.pid, ProcessOf(child.pid), child.tid);
+    // One that started during an attach may have been taken for present.
+    const bool is_same = live_ && !ThreadOf(child).end_ns && ThreadOf(child).stream == 0;
+    if (is_same) ThreadOf(child) = {child.tid};
+    if (inherits && !is_same) EndThread(child.pid, ProcessOf(child.pid), child.tid);
   } else if (inherits) {
     EndProcess(child.pid);
     ProcessOf(child.pid) = {parent.pid, now_ns_, ProcessOf(parent.pid).space};

@@ -63,6 +63,12 @@ class Tasks {
 
   void EndAll();
 
+  struct CpuTally {
+    std::uint64_t all_ns = 0;
+    std::uint64_t unsampled_ns = 0;  // Of threads with no sample at all.
+  };
+  const CpuTally& ended_threads() const { return ended_threads_; }
+
   const absl::Status& status() const { return status_; }
   std::uint64_t first_ns() const { return first_ns_; }
   std::uint64_t now_ns() const { return now_ns_; }
@@ -101,6 +107,7 @@ class Tasks {
   std::size_t threads_ = 0;
   std::size_t mappings_ = 0;
   std::size_t unwritten_bytes_ = 0;  // At most: all that was added since every image was flushed.
+  CpuTally ended_threads_;
   absl::Status status_;
 };
 

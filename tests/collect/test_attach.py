@@ -103,6 +103,14 @@ class Attach(Outside, Case):
         self.assertEqual((name, idle), ("worker", 0))
         self.assertTrue(0.09 < worker < 0.2, worker)
 
+    def test_threads_that_were_present_and_exit_unsampled_keep_their_times(self):
+        self.serve(self.build("service.c"), 50)
+        self.attach("-e", "time@1s")
+        self.tell("crowd 0.002")
+        self.tell("exit 0", answer=False)
+        self.assertIn("threads that got no sample", " ".join(self.detach(None).split()))
+        self.assertGreater(sum(seconds for _, seconds in self.cpu_seconds()), 0.09)
+
     def test_even_a_killed_attach_leaves_the_process_as_it_was(self):
         def state():
             proc = Path(f"/proc/{self.service.pid}")
@@ -204,13 +212,15 @@ class Attach(Outside, Case):
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
 
         program = self.for_nobody()
-        self.serve(self.build("service.c"), 300, **NOBODY)
+        self.serve(self.build("service.c"), 200, **NOBODY)
+        self.tell("recruit 100", answer=False)  # Some of them start during the attach.
         self.attach("-e", "time@f1000", program=program, preexec_fn=limits, **NOBODY)
+        self.assertEqual(self.service.stdout.readline(), "done\n")
         self.tell("crowd 0.003")
         self.detach()
         threads = self.cpu_seconds()
-        self.assertEqual(len(threads), 302)
-        self.assertAlmostEqual(sum(seconds for _, seconds in threads), 0.9, delta=0.15)
+        self.assertIn(len(threads), (302, 303))  # With the recruiter, unless it had ended.
+        self.assertTrue(0.85 < sum(seconds for _, seconds in threads) < 1.2, threads)
         run = self.report("summary")["run"]
         self.assertGreater(run["samples"] + run["lost"], 450)
         self.assertNotIn("were not sampled", self.notes())
@@ -282,6 +292,16 @@ class StaticPrograms(Outside, Case):
         self.record(self.static(), input="daemon 0.3 abort 0", status=-signal.SIGTERM)
         self.wait_until(lambda: "had not ended" not in self.notes())
         self.assert_spent({"in_child;burn": 0.3})
+
+    def test_rate_drops_after_a_second_and_weights_follow(self):
+        self.record(self.static(), input="early 1.3 main 0.5")
+        self.assert_spent({"early": 1.3, "in_main": 0.5})
+        stacks = self.report("functions", "--function", "in_main")["rows"]
+        self.assertLess(sum(row["samples"] for row in stacks), 0.5 * 200)
+
+    def test_one_that_a_script_starts_is_said_to_be_unsampled(self):
+        self.record("sh", "-c", f"{self.static()}; true", input="main 0.2")
+        self.assertIn("static ones that `stallprof run` did not start itself", self.notes())
 
     def test_pause_leaves_samples_out(self):
         self.serve(STALLPROF, "run", "-q", "-o", "run", self.static())

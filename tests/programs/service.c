@@ -42,7 +42,10 @@ FRAME static void* idle(void* unused) {
 
 // Keeps starting threads that join the crowd.
 static void* recruit(void* count) {
-  for (intptr_t i = 0; i < (intptr_t)count; i++) start_thread(member, NULL);
+  for (intptr_t i = 0; i < (intptr_t)count; i++) {
+    start_thread(member, NULL);
+    usleep(500);
+  }
   sem_post(&gone);
   return NULL;
 }
