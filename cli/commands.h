@@ -20,6 +20,7 @@ constexpr int kNotFound = 127;
 
 struct RunOptions {
   collect::LaunchRequest request;
+  std::optional<std::string> budget;
   bool quiet = false;
 };
 

@@ -41,9 +41,17 @@ void PrintFirstScreen(const std::string& directory) {
 }
 
 int Run(const RunOptions& options) {
+  collect::LaunchRequest request = options.request;
+  if (options.budget) {
+    const absl::StatusOr<double> budget = collect::ParseBudget(*options.budget);
+    if (!budget.ok()) {
+      PrintError(budget.status());
+      return kRunFailure;
+    }
+    request.budget = *budget;
+  }
   bool warned = false;
   collect::attach::StaticProgramSampler outside;
-  collect::LaunchRequest request = options.request;
   request.outside = &outside;
   const absl::StatusOr<collect::LaunchResult> result =
       collect::Launch(request, [&warned](const std::string& message) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collect/perf_data/event_list.h"
 #include "collect/sampler_plan.h"
@@ -75,16 +76,20 @@ SnapshotSource CounterSource(const Source& source) {
   return made;
 }
 
-void SlowDownAfterStart(SnapshotPlan& plan) {
-  constexpr std::uint64_t kLaterPeriodNs = 9'999'991;
+// `budget` is a share of CPU time.
+void SlowDownAfterStart(SnapshotPlan& plan, double budget) {
+  constexpr double kSampleCostNs =
+      99'999.91;  // Assumed, for the kernel and the collector together.
+  const auto later_ns = static_cast<std::uint64_t>(std::llround(kSampleCostNs / budget));
+  if (later_ns <= plan.sources[0].members[0].sample_period) return;
   SnapshotSource starter = plan.sources[0];
   starter.is_starter = true;
-  plan.sources[0].members[0].sample_period = kLaterPeriodNs;
+  plan.sources[0].members[0].sample_period = later_ns;
   plan.sources.push_back(std::move(starter));
 }
 
 void PutClockFirst(SnapshotPlan& plan, const events::Plan& events,
-                   const std::vector<std::string>& texts) {
+                   const std::vector<std::string>& texts, double budget) {
   const auto clock = std::ranges::find_if(plan.sources, [&events](const SnapshotSource& source) {
     return events.events[*source.event].counts_time;
   });
@@ -93,7 +98,7 @@ void PutClockFirst(SnapshotPlan& plan, const events::Plan& events,
   } else {
     std::rotate(plan.sources.begin(), clock, clock + 1);
     if (absl::EqualsIgnoreCase(texts[*plan.sources[0].event], events::kTimeEvent)) {
-      SlowDownAfterStart(plan);
+      SlowDownAfterStart(plan, budget);
     }
   }
   perf_event_attr& first = plan.sources[0].members[0];
@@ -168,7 +173,7 @@ absl::StatusOr<SnapshotPlan> PlanSnapshots(const events::Request& request,
     }
     plan.is_fast |= !event.counts_time || event.period < 2'000'000;
   }
-  PutClockFirst(plan, *wanted, texts);
+  PutClockFirst(plan, *wanted, texts, launch.budget);
   CountLosses(plan, machine);
 
   wanted->groups.clear();
