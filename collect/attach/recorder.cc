@@ -115,7 +115,7 @@ absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
   for (int round = 0, fresh = 1; round < kMostRounds && fresh != 0; ++round) {
     fresh = 0;
     const std::vector<int> threads = procfs_.Threads(pid);
-    if (!events_.CanAffordStarters(seen.size() + threads.size())) EndStart();
+    if (!events_.CanAffordStarters(std::max(seen.size(), threads.size()))) EndStart();
     for (const int tid : threads) {
       if (!seen.insert(tid).second) continue;
       ++fresh;
