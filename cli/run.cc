@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "collect/attach/static_program.h"
 #include "profile/open.h"
 
 namespace stallprof::cli {
@@ -24,6 +25,12 @@ void Summarise(const collect::LaunchResult& result) {
                     report::ShellQuoted(directory)));
   }
   profile::WaitForRanks(directory, result.job.ranks, kRankPatience);
+  PrintFirstScreen(directory);
+}
+
+}  // namespace
+
+void PrintFirstScreen(const std::string& directory) {
   const absl::StatusOr<profile::Profile> profile = OpenWithProgress(directory);
   if (!profile.ok()) return PrintError(profile.status());
   const absl::StatusOr<analysis::Selection> selection = analysis::Selection::Make(*profile, {});
@@ -32,8 +39,6 @@ void Summarise(const collect::LaunchResult& result) {
   report::WriteFirstScreen(*selection, directory, TerminalOf(STDERR_FILENO), screen);
   std::cerr << screen.str();
 }
-
-}  // namespace
 
 int Run(const RunOptions& options) {
   collect::LaunchRequest request = options.request;
@@ -46,6 +51,8 @@ int Run(const RunOptions& options) {
     request.budget = *budget;
   }
   bool warned = false;
+  collect::attach::StaticProgramSampler outside;
+  request.outside = &outside;
   const absl::StatusOr<collect::LaunchResult> result =
       collect::Launch(request, [&warned](const std::string& message) {
         PrintError(message);

@@ -10,6 +10,7 @@
 
 #include "collect/budget.h"
 #include "collect/job.h"
+#include "collect/outside_sampler.h"
 #include "events/plan.h"
 
 namespace stallprof::collect {
@@ -19,7 +20,8 @@ struct LaunchRequest {
   events::Request measures;
   std::filesystem::path directory;  // Empty for the default.
   bool track_heap = true;
-  double budget = kDefaultBudget;  // The share of CPU time that profiling may add.
+  double budget = kDefaultBudget;     // The share of CPU time that profiling may add.
+  OutsideSampler* outside = nullptr;  // For a static program.
 };
 
 struct LaunchResult {
@@ -35,6 +37,9 @@ struct LaunchResult {
 // signals are blocked.
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn);
+
+// All but the events and the times.
+recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job);
 
 // Does `work` in a child and waits for it, so that no failure in it, not even running out of
 // memory, can change how the run ends. A signal that asks to quit cuts the work short.
