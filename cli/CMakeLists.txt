@@ -7,5 +7,5 @@ set_target_properties(stallprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_options(stallprof PRIVATE LINKER:--as-needed)
 add_dependencies(stallprof sampler)
 
-target_sources(stallprof PRIVATE doctor.cc events.cc)
+target_sources(stallprof PRIVATE calibrate.cc doctor.cc events.cc)
 target_link_libraries(stallprof PRIVATE diagnose)

@@ -49,6 +49,18 @@ struct DoctorOptions {
 
 int Doctor(const DoctorOptions& options);
 
+struct CalibrateOptions {
+  std::vector<std::string> command;
+  std::vector<std::string> events;
+  std::string overhead = "1";
+  std::string duration;
+  bool together = false;
+  bool serial = false;
+  std::string format = "text";
+};
+
+int Calibrate(const CalibrateOptions& options);
+
 struct ExportOptions {
   SelectionOptions selection;
   std::string output;

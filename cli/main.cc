@@ -111,6 +111,32 @@ CLI::App& AddDoctor(CLI::App& app, DoctorOptions& options) {
   return command;
 }
 
+CLI::App& AddCalibrate(CLI::App& app, CalibrateOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("calibrate", "Measure overhead against sampling rate, and choose a rate");
+  command.footer(
+      "It uses built-in kernels, or runs your program many times:\n"
+      "  stallprof calibrate [OPTIONS] [-- PROGRAM [ARG]...]");
+  AddRepeated(command, "-e,--event", "EVENT", options.events,
+              "Measure this (default: time, page-faults, and where there are counters, cycles, mem "
+              "and cache misses)");
+  command
+      .add_option("--overhead", options.overhead, "The overhead to find a rate for (default: 1)")
+      ->type_name("PERCENT");
+  command
+      .add_option("--duration", options.duration,
+                  "About how long to take, as in 30s or 5m (default: 90s, or five rounds of a "
+                  "longer program)")
+      ->type_name("TIME");
+  CLI::Option* together =
+      command.add_flag("--together", options.together,
+                       "Run copies of the program at once even if it writes files: more precise");
+  command.add_flag("--serial", options.serial, "Never run copies of the program at once")
+      ->excludes(together);
+  AddChoice(command, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
+  return command;
+}
+
 CLI::App& AddExport(CLI::App& app, ExportOptions& options, std::string& target) {
   CLI::App& command = *app.add_subcommand("export", "Write a profile for another tool");
   AddChoice(command, "--to", target, {"folded"}, "Folded stacks, for flame graphs")->required();
@@ -171,6 +197,11 @@ int Main(std::vector<std::string> words) {
   DoctorOptions doctor_options;
   const CLI::App& events = AddEvents(app, events_options);
   const CLI::App& doctor = AddDoctor(app, doctor_options);
+  CalibrateOptions calibrate_options;
+  const CLI::App& calibrate = AddCalibrate(app, calibrate_options);
+  if (!words.empty() && words[0] == calibrate.get_name()) {
+    calibrate_options.command = SplitOffProgram(calibrate, words);
+  }
 
   const bool is_run = !words.empty() && words[0] == run.get_name();
   if (is_run) run_options.request.command = SplitOffProgram(run, words);
@@ -186,6 +217,7 @@ int Main(std::vector<std::string> words) {
   }
   if (events.parsed()) return Events(events_options);
   if (doctor.parsed()) return Doctor(doctor_options);
+  if (calibrate.parsed()) return Calibrate(calibrate_options);
   if (report.parsed()) return Report(report_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);

@@ -2,11 +2,8 @@
 
 #include <absl/strings/match.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -203,15 +200,8 @@ class Tester {
 
 absl::StatusOr<std::vector<Verdict>> RunSelfTest(
     absl::FunctionRef<void(const Verdict&)> on_verdict) {
-  std::error_code ignored;
-  const fs::path stallprof = fs::read_symlink("/proc/self/exe", ignored);
-  const fs::path kernels =
-      stallprof.parent_path().parent_path() / "lib/stallprof/self-test-kernels";
-  if (access(kernels.c_str(), X_OK) != 0) {
-    return absl::FailedPreconditionError(
-        fmt::format("cannot run {}: {}.\nKeep stallprof's bin and lib directories side by side.",
-                    kernels.string(), std::strerror(errno)));
-  }
+  const absl::StatusOr<OwnPrograms> own = FindOwnPrograms();
+  if (!own.ok()) return own.status();
   const events::Machine machine = events::ThisMachine();
   const events::MetricFiles files = events::FindMetricFiles();
   const absl::StatusOr<events::MetricBook> book = events::LoadMetricBook(machine.Identify(), files);
@@ -222,7 +212,7 @@ absl::StatusOr<std::vector<Verdict>> RunSelfTest(
   const absl::StatusOr<std::unique_ptr<Workbench>> workbench = Workbench::Create();
   if (!workbench.ok()) return workbench.status();
 
-  Tester tester(stallprof, kernels, probe, **workbench);
+  Tester tester(own->stallprof, own->kernels, probe, **workbench);
   std::vector<Verdict> verdicts;
   for (const Trial& trial : Trials(landing->landing)) {
     Verdict verdict = tester.Try(trial);

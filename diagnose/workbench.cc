@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,10 +40,27 @@ std::vector<char*> EnvironmentOutsideJobs() {
 
 }  // namespace
 
+absl::StatusOr<OwnPrograms> FindOwnPrograms() {
+  std::error_code ignored;
+  const fs::path stallprof = fs::read_symlink("/proc/self/exe", ignored);
+  const fs::path kernels =
+      stallprof.parent_path().parent_path() / "lib/stallprof/self-test-kernels";
+  if (access(kernels.c_str(), X_OK) == 0) return OwnPrograms{stallprof, kernels};
+  return absl::FailedPreconditionError(
+      fmt::format("cannot run {}: {}.\nKeep stallprof's bin and lib directories side by side.",
+                  kernels.string(), std::strerror(errno)));
+}
+
+std::string DescribeEnd(int wait_status) {
+  return WIFSIGNALED(wait_status)
+             ? fmt::format("it died of a signal: {}", strsignal(WTERMSIG(wait_status)))
+             : fmt::format("it ended with status {}", WEXITSTATUS(wait_status));
+}
+
 absl::StatusOr<std::unique_ptr<Workbench>> Workbench::Create() {
   const char* variable = std::getenv("TMPDIR");
   const fs::path parent = variable != nullptr && *variable != '\0' ? variable : "/tmp";
-  std::string name = fs::absolute(parent / "stallprof-self-test-XXXXXX");
+  std::string name = fs::absolute(parent / "stallprof-workbench-XXXXXX");
   if (mkdtemp(name.data()) == nullptr) {
     return absl::FailedPreconditionError(
         fmt::format("cannot make a directory in {}: {}.\nSet TMPDIR to a writable one.",
@@ -54,32 +72,47 @@ absl::StatusOr<std::unique_ptr<Workbench>> Workbench::Create() {
 Workbench::Workbench(fs::path directory)
     : directory_(std::move(directory)), earlier_on_child_(signal(SIGCHLD, SIG_DFL)) {
   sigemptyset(&awaited_);
-  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (const int number : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE}) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (action.sa_handler != SIG_IGN) sigaddset(&awaited_, number);
   }
   sigprocmask(SIG_BLOCK, &awaited_, &earlier_mask_);
+  signals_ = signalfd(-1, &awaited_, SFD_CLOEXEC);
 }
 
 Workbench::~Workbench() {
   std::error_code ignored;
   fs::remove_all(directory_, ignored);
+  close(signals_);
   signal(SIGCHLD, earlier_on_child_);
   if (is_interrupted()) raise(quit_signal_);
   sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
+}
+
+pid_t Workbench::Fork() const {
+  const pid_t child = fork();
+  if (child >= 0) setpgid(child, 0);
+  if (child == 0) sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
+  return child;
+}
+
+void Workbench::Await(std::vector<pollfd> inputs) {
+  constexpr int kMilliseconds = 500;
+  inputs.push_back({.fd = signals_, .events = POLLIN});
+  poll(inputs.data(), inputs.size(), kMilliseconds);
+  const timespec none{};
+  for (int number = 0; (number = sigtimedwait(&awaited_, nullptr, &none)) > 0;) {
+    if (number != SIGCHLD) quit_signal_ = number;
+  }
 }
 
 bool Workbench::Wait(pid_t child, std::chrono::seconds patience, int& status) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-    const timespec second{1, 0};
-    const int number = sigtimedwait(&awaited_, nullptr, &second);
-    if (number > 0 && number != SIGCHLD) {
-      quit_signal_ = number;
-      return false;
-    }
+    Await();
+    if (is_interrupted()) return false;
   }
   return true;
 }
@@ -97,13 +130,11 @@ absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
   std::vector<char*> environment = EnvironmentOutsideJobs();
   if (!setting.empty())
     environment.insert(environment.begin(), setting.data());  // The first counts.
-  const pid_t child = fork();
+  const pid_t child = Fork();
   if (child < 0) {
     return absl::InternalError(fmt::format("cannot start a process: {}", std::strerror(errno)));
   }
   if (child == 0) {
-    setpgid(0, 0);  // So that the profiled kernel can be ended with it.
-    sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
     dup2(creat(output.c_str(), 0600), STDOUT_FILENO);
     dup2(creat(errors.c_str(), 0600), STDERR_FILENO);
     if (chdir(directory_.c_str()) == 0) {
@@ -112,7 +143,6 @@ absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
     std::perror(arguments[0]);
     _exit(1);
   }
-  setpgid(child, child);
   int status = 0;
   if (!Wait(child, patience, status)) {
     kill(-child, SIGKILL);
@@ -123,10 +153,7 @@ absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
   std::string message = Content(errors);
   std::ranges::replace(message, '\n', ' ');
   absl::RemoveExtraAsciiWhitespace(&message);
-  if (!message.empty()) return absl::InternalError(message);
-  return absl::InternalError(
-      WIFSIGNALED(status) ? fmt::format("it died of a signal: {}", strsignal(WTERMSIG(status)))
-                          : fmt::format("it ended with status {}", WEXITSTATUS(status)));
+  return absl::InternalError(message.empty() ? DescribeEnd(status) : message);
 }
 
 }  // namespace stallprof::diagnose

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <poll.h>
 
 #include <chrono>
 #include <csignal>
@@ -11,6 +12,16 @@
 #include <vector>
 
 namespace stallprof::diagnose {
+
+struct OwnPrograms {
+  std::filesystem::path stallprof;
+  std::filesystem::path kernels;
+};
+
+absl::StatusOr<OwnPrograms> FindOwnPrograms();
+
+// "it ended with status 3", or the like.
+std::string DescribeEnd(int wait_status);
 
 // While it lives, a signal that asks this process to quit ends the command and fails all later
 // ones. The signal takes effect once the directory is gone.
@@ -26,7 +37,15 @@ class Workbench {
   absl::StatusOr<std::string> Execute(std::vector<std::string> command,
                                       std::chrono::seconds patience, std::string setting = "");
 
+  // For those who start commands of their own. The child gets a process group, so that all that it
+  // starts can be ended with it, and the signal mask that this process had.
+  pid_t Fork() const;
+  // Sleeps until a child changes state, a signal asks to quit, one of `inputs` is ready, or a
+  // fraction of a second has passed.
+  void Await(std::vector<pollfd> inputs = {});
+
   bool is_interrupted() const { return quit_signal_ != 0; }
+  const std::filesystem::path& directory() const { return directory_; }
 
  private:
   explicit Workbench(std::filesystem::path directory);
@@ -37,6 +56,7 @@ class Workbench {
   sigset_t awaited_{};
   sigset_t earlier_mask_{};
   sighandler_t earlier_on_child_;
+  int signals_ = -1;  // Readable while one of `awaited_` is pending.
   int quit_signal_ = 0;
 };
 

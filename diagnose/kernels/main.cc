@@ -1,5 +1,6 @@
 // The programs that `stallprof doctor --self-test` profiles. Each prints what is true of it by
-// construction, as lines of "NUMBER NAME", and sizes itself by CPU time.
+// construction, as lines of "NUMBER NAME", and sizes itself by CPU time. Those of
+// `stallprof calibrate` are in paces.h, and take the arguments KERNEL COPIES SECONDS.
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,11 +10,12 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
-#include <ctime>
 #include <string_view>
 
 #include "api/stallprof/stallprof.h"
+#include "diagnose/kernels/clock.h"
 #include "diagnose/kernels/loops.h"
+#include "diagnose/kernels/paces.h"
 
 // These are exported, so that they keep their names in a stripped file.
 extern "C" {
@@ -35,12 +37,6 @@ std::array<std::uint64_t, 512> small_decoy;
 
 namespace stallprof::kernels {
 namespace {
-
-double CpuSeconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
-}
 
 std::uint64_t TurnsFor(const Loop& loop, double seconds) {
   constexpr double kLongEnough = 0.004;
@@ -188,8 +184,9 @@ int Run(std::string_view kernel) {
   } else if (kernel == "pages") {
     TouchPages(1000, "first_mapping");
     TouchPages(300, "second_mapping");
-  } else {
-    std::fputs("This program is for `stallprof doctor --self-test`.\n", stderr);
+  } else if (kernel != "nothing") {
+    std::fputs("This program is for `stallprof doctor --self-test` and `stallprof calibrate`.\n",
+               stderr);
     return 2;
   }
   return 0;
@@ -199,5 +196,9 @@ int Run(std::string_view kernel) {
 }  // namespace stallprof::kernels
 
 int main(int count, char** arguments) {
+  if (count == 4 && stallprof::kernels::MeasurePace(arguments[1], std::atol(arguments[2]),
+                                                    std::atof(arguments[3]))) {
+    return 0;
+  }
   return stallprof::kernels::Run(count == 2 ? arguments[1] : "");
 }
