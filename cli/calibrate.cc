@@ -28,7 +28,9 @@ absl::StatusOr<double> ParseTarget(const std::string& text) {
 }
 
 absl::StatusOr<diagnose::CalibrationRequest> ParseRequest(const CalibrateOptions& options) {
-  diagnose::CalibrationRequest request{options.command, options.events};
+  const absl::StatusOr<double> target = ParseTarget(options.overhead);
+  if (!target.ok()) return target.status();
+  diagnose::CalibrationRequest request{options.command, options.events, *target};
   for (const std::string& event : options.events) {
     if (!absl::StrContains(event, '@')) continue;
     return absl::InvalidArgumentError(fmt::format(
@@ -68,10 +70,9 @@ diagnose::CalibrationListener Listener() {
 }  // namespace
 
 int Calibrate(const CalibrateOptions& options) {
-  const absl::StatusOr<double> target = ParseTarget(options.overhead);
   const absl::StatusOr<diagnose::CalibrationRequest> request = ParseRequest(options);
-  if (!target.ok() || !request.ok()) {
-    PrintError(target.ok() ? request.status() : target.status());
+  if (!request.ok()) {
+    PrintError(request.status());
     return kWrongUsage;
   }
   const absl::StatusOr<diagnose::Measurements> measured = diagnose::Calibrate(*request, Listener());
@@ -81,8 +82,9 @@ int Calibrate(const CalibrateOptions& options) {
   }
   if (options.format == "text") {
     std::cerr << '\n';
-    diagnose::WriteCalibrationText(*measured, *target, TerminalOf(STDOUT_FILENO), std::cout);
-  } else if (const analysis::Table table = diagnose::CalibrationTable(*measured, *target);
+    diagnose::WriteCalibrationText(*measured, request->target, TerminalOf(STDOUT_FILENO),
+                                   std::cout);
+  } else if (const analysis::Table table = diagnose::CalibrationTable(*measured, request->target);
              options.format == "json") {
     report::WriteMachineJson("calibrate", events::ThisMachine().Identify().id, table, std::cout);
   } else {

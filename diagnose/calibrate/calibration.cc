@@ -247,8 +247,10 @@ class Calibrator {
     std::string manner = fmt::format("{} at a time on CPU {}", batches[0] + 2, core_);
     if (!result_.ran_together) manner = "one after another";
     if (!arrangement.why_serial.empty()) {
-      manner += fmt::format(" since {} (--together overrides that, and is far more precise)",
-                            arrangement.why_serial);
+      manner += fmt::format(
+          " since {} (--together overrides that; without it, only a quiet machine will give a "
+          "rate)",
+          arrangement.why_serial);
     }
     listener_.on_plan(fmt::format("it took {} and {}. Now about {} runs in {}, {}.",
                                   report::FormatSeconds(trial.wall_seconds),
@@ -304,7 +306,15 @@ class Calibrator {
         if (absl::Status ran = RunRound(workloads_[i], result_.subjects[i]); !ran.ok()) return ran;
       }
       round_seconds_ = Elapsed() / static_cast<double>(round_);
-      if (round_ >= budget_.Rounds(round_seconds_)) return absl::OkStatus();
+      const std::size_t rounds = budget_.Rounds(round_seconds_);
+      if (round_ >= rounds) return absl::OkStatus();
+      if (request_.seconds || result_.ran_together ||
+          !IsHopeless(result_.subjects[0].controls, rounds, request_.target))
+        continue;
+      result_.notes.push_back(fmt::format(
+          "It stopped after {} of {} rounds, since the rest could not have overcome the noise.",
+          round_, rounds));
+      return absl::OkStatus();
     }
   }
 
@@ -318,7 +328,6 @@ class Calibrator {
   }
 
   void AddClosingNotes() {
-    std::vector<std::string> notes;
     if (runner_.left_processes()) {
       result_.notes.emplace_back(
           "The program left processes running. They were ended, and their time is not counted.");
@@ -333,6 +342,7 @@ class Calibrator {
                         series.setting.event, series.setting.Label()));
       }
     }
+    std::vector<std::string> notes;  // Each kernel may have added the same one.
     for (std::string& note : result_.notes) {
       if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
     }

@@ -16,6 +16,7 @@ namespace stallprof::diagnose {
 struct CalibrationRequest {
   std::vector<std::string> command;  // Empty for the built-in kernels.
   std::vector<std::string> events;   // Without rates. Empty for the usual ones.
+  double target = 0.01;
   std::optional<double> seconds;
   Company company = Company::kIfSafe;
 };

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/calibrate/estimate.h"
+
 namespace stallprof::diagnose {
 namespace {
 
@@ -46,6 +48,13 @@ double Budget::KernelSeconds(std::size_t copies_per_round) const {
   constexpr double kRounds = 15;
   const double share = wanted_seconds_ / kRounds / static_cast<double>(copies_per_round);
   return std::clamp(share - kWarmUpSeconds, 0.02, 0.5);
+}
+
+bool IsHopeless(const std::vector<double>& controls, std::size_t rounds, double target) {
+  if (controls.size() < kFewestRounds) return false;
+  std::vector<double> repeated(rounds);
+  for (std::size_t i = 0; i < rounds; ++i) repeated[i] = controls[i % controls.size()];
+  return EstimateOf(repeated).error > 2 * target;
 }
 
 std::vector<std::size_t> Batches(std::size_t settings, std::size_t copies_at_once) {

@@ -9,8 +9,8 @@
 
 namespace stallprof::diagnose {
 
-// The number of rounds follows from time alone. Stopping once the figures look good would make
-// their intervals too narrow.
+// The number of rounds follows from the time. Stopping once the figures look good would make their
+// intervals too narrow.
 class Budget {
  public:
   Budget(std::optional<double> asked_seconds, bool has_program);
@@ -29,6 +29,9 @@ class Budget {
   double longest_seconds_;
   std::size_t wanted_rounds_;
 };
+
+// Whether the control is so far from telling `target` that `rounds` in all would not get it there.
+bool IsHopeless(const std::vector<double>& controls, std::size_t rounds, double target);
 
 // The number of profiled copies in each batch of a round, to which each adds two plain ones.
 // Copies that run one at a time make one batch.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "events/precise.h"
@@ -46,8 +47,7 @@ std::vector<std::string> UsualEvents(EventProbe& probe, std::vector<std::string>
         break;
       }
       if (&entry != &entries.back()) continue;
-      const bool is_software = finding.source == "software" || &entries == alternatives.data();
-      const bool lacks_counters = !is_software && !probe.why_uncounted().empty();
+      const bool lacks_counters = finding.source != "software" && !probe.why_uncounted().empty();
       missing[lacks_counters ? probe.why_uncounted() : finding.reason].push_back(entry.name);
     }
   }

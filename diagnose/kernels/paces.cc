@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "diagnose/kernels/clock.h"
@@ -17,7 +18,7 @@
 namespace stallprof::kernels {
 namespace {
 
-// Heap tracking starts with every block, and settles within this much CPU time.
+// Of CPU time, in which the first samples fill the sampler's caches.
 constexpr double kWarmUpSeconds = 0.02;
 // However little of the core a copy gets.
 constexpr double kLeastSeconds = 0.01;
@@ -68,12 +69,11 @@ void Memory() {
   for (int i = 0; i < 400; ++i) state = Mix(state + zeros[(state >> 32) % kTableWords], 60);
 }
 
-// About a million blocks a second, of 16 to 520 bytes.
-void Malloc() {
+[[gnu::noinline]] void Churn(int count, int steps_between) {
   static std::array<void*, 1024> blocks{};
   static std::uint64_t state = 1;
-  for (int i = 0; i < 50; ++i) {
-    state = Mix(state, 800);
+  for (int i = 0; i < count; ++i) {
+    state = Mix(state, steps_between);
     void*& block = blocks[state >> 54];
     std::free(block);
     block = std::malloc(16 + 8 * (state >> 48 & 63));
@@ -81,7 +81,15 @@ void Malloc() {
   }
 }
 
-// About 15,000 faults a second, so that even every one can be sampled.
+// About a million blocks a second, of 16 to 520 bytes. Heap tracking starts with every block and
+// thins out as they add up, so a first rush of them brings it to where a long run would.
+void Malloc() {
+  static bool is_first = true;
+  const bool rushes = std::exchange(is_first, false);
+  Churn(rushes ? 500'000 : 50, rushes ? 1 : 800);
+}
+
+// About 10,000 faults a second, so that even every one can be sampled.
 void Faults() {
   static const auto page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   static void* const page =
