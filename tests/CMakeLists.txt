@@ -38,7 +38,8 @@ set_source_files_properties(events/metric_book_test.cc PROPERTIES
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
-add_executable(diagnose_tests diagnose/checks_test.cc diagnose/event_list_test.cc)
+add_executable(diagnose_tests
+  diagnose/calibrate_test.cc diagnose/checks_test.cc diagnose/event_list_test.cc)
 target_link_libraries(diagnose_tests PRIVATE diagnose GTest::gmock GTest::gtest_main)
 target_compile_options(diagnose_tests PRIVATE -O0)
 target_compile_definitions(diagnose_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
