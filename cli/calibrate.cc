@@ -1,7 +1,5 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/strip.h>
 #include <absl/time/time.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "collect/budget.h"
 #include "diagnose/calibrate/calibration.h"
 #include "diagnose/calibrate/tables.h"
 #include "report/units.h"
@@ -17,18 +16,8 @@
 namespace stallprof::cli {
 namespace {
 
-absl::StatusOr<double> ParseTarget(const std::string& text) {
-  double percent = 0;
-  if (absl::SimpleAtod(absl::StripSuffix(text, "%"), &percent) && percent >= 0.01 &&
-      percent <= 100) {
-    return percent / 100;
-  }
-  return absl::InvalidArgumentError(fmt::format(
-      "--overhead {} is not a target.\nGive a percentage from 0.01 to 100, such as 2.", text));
-}
-
 absl::StatusOr<diagnose::CalibrationRequest> ParseRequest(const CalibrateOptions& options) {
-  const absl::StatusOr<double> target = ParseTarget(options.overhead);
+  const absl::StatusOr<double> target = collect::ParseBudget(options.overhead);
   if (!target.ok()) return target.status();
   diagnose::CalibrationRequest request{options.command, options.events, *target};
   for (const std::string& event : options.events) {

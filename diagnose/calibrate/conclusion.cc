@@ -106,10 +106,14 @@ class Writer {
       return fmt::format("--no-heap brings it to {}, too uncertain or too close to give a rate.",
                          ShareText(rest));
     }
+    constexpr double kMostWorthAllowing = 0.2;
     return fmt::format(
-        "With --no-heap it is still {}, from the hooks on malloc and from starting in each process "
-        "and thread. Profile only the process that matters, or allow more with --overhead.",
-        ShareText(rest));
+        "With --no-heap it is still {}, for starting in each process and thread and for passing "
+        "through the hooks. {}",
+        ShareText(rest),
+        rest.value > kMostWorthAllowing ? "Profile only the process that matters."
+                                        : fmt::format("Allow more, as with --overhead {:.0f}.",
+                                                      std::ceil(100 * (rest.value + target_))));
   }
 
   // What a rate does not hold for.

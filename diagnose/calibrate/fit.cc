@@ -164,7 +164,8 @@ bool DoesUnequalWork(const Subject& subject) {
     });
   };
   const double handler = added(&Observation::sampler_seconds).low();
-  return handler > kClearShare && added(&Observation::program_seconds).high() < handler / 2;
+  const Estimate whole = added(&Observation::program_seconds);
+  return handler > kClearShare && std::abs(whole.value) + whole.error < handler / 2;
 }
 
 Advice AdviseOn(const std::string& event, const Subject& subject, double target) {

@@ -177,13 +177,14 @@ NOINLINE static int scan(void) {
   return sum;
 }
 
-int main(void) {
+int main(int count, char** arguments) {
   find_buffers();
   if (loads.page == NULL) return 3;
   struct row* matrix = make_matrix();
   gather(matrix);
   const int sum = scan();
-  while (now(CLOCK_THREAD_CPUTIME_ID) < 900000000) continue;
+  const uint64_t least_ns = count > 1 ? strtoull(arguments[1], NULL, 10) : 900000000;
+  while (now(CLOCK_THREAD_CPUTIME_ID) < least_ns) continue;
   free(matrix);
   return sum;
 }
