@@ -14,10 +14,10 @@ namespace {
 
 using Verdict = Advice::Verdict;
 
-// The lowest comes first: a plain rate, then one with --no-heap, and then the reasons for none.
+// The lowest rate decides. With none, one kernel's fixed cost must not hide the others' noise.
 auto Precedence(const Advice& advice) {
-  return std::tuple(!advice.choice, advice.verdict,
-                    advice.choice ? advice.choice->setting.density : 0,
+  return std::tuple(advice.verdict != Verdict::kRate, advice.verdict != Verdict::kTooNoisy,
+                    !advice.choice, advice.choice ? advice.choice->setting.density : 0,
                     advice.choice ? -advice.choice->overhead.value : 0);
 }
 
@@ -62,6 +62,9 @@ class Writer {
         return fmt::format("The rate for {} is {}.", goal_,
                            ChoiceText(*advice.choice, Called(subject)));
       case Verdict::kFixedCost:
+        if (!advice.choice && PointOf(subject.baseline, subject).overhead.value < target_ / 2) {
+          return CostlyEvent(advice);
+        }
         return fmt::format("The fixed cost, {} on {}, leaves no room for samples within {}. {}",
                            ShareText(PointOf(subject.baseline, subject).overhead), Called(subject),
                            goal_, Instead(advice));
@@ -72,6 +75,18 @@ class Writer {
     }
     return "No rate can be given: samples added less CPU time than their handler took, so the "
            "program runs for a set time or spins while it waits. Give it a fixed amount of work.";
+  }
+
+  // The fixed cost leaves room, and yet no rate fits in it.
+  std::string CostlyEvent(const Advice& advice) const {
+    const Series& lowest =
+        *std::ranges::find(advice.subject->series, advice.event,
+                           [](const Series& series) { return series.setting.event; });
+    return fmt::format(
+        "No useful rate is within {}: on {} it costs {} even at {}. Sample another event, or allow "
+        "more with --overhead.",
+        goal_, Called(*advice.subject), ShareText(PointOf(lowest, *advice.subject).overhead),
+        lowest.setting.Label());
   }
 
   std::string Noise(const Subject& subject) const {

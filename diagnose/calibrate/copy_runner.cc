@@ -50,7 +50,8 @@ class Tally : public recording::RecordVisitor {
 // Sets `start_seconds` to when the kernel began to time itself.
 bool ReadPace(const std::string& output, double& start_seconds, Cost& cost) {
   std::istringstream last_line(output.substr(output.rfind('\n', output.size() - 2) + 1));
-  return last_line >> start_seconds >> cost.work >> cost.observation.program_seconds &&
+  return last_line >> start_seconds >> cost.earlier_launcher_seconds >> cost.work >>
+             cost.observation.program_seconds &&
          cost.work > 0;
 }
 
@@ -83,7 +84,8 @@ absl::Status CopyRunner::ReadRun(const fs::path& directory, double from_seconds,
   const double whole_seconds = std::max(Seconds(outcome->program_cpu_ns), 1e-6);
   if (from_seconds == 0) observation.program_seconds = whole_seconds;
   observation.launcher_seconds =
-      Seconds(outcome->launcher_cpu_ns) * observation.program_seconds / whole_seconds;
+      (Seconds(outcome->launcher_cpu_ns) - cost.earlier_launcher_seconds) *
+      observation.program_seconds / whole_seconds;
   return absl::OkStatus();
 }
 

@@ -27,9 +27,10 @@ struct Workload {
 
 // For a kernel, all but `lost` is of the stretch that it timed, and `seconds` lacks the launcher's.
 struct Cost {
-  Observation observation;  // With no plain seconds yet.
-  double work = 1;          // A kernel's turns.
-  double events = 0;        // The sum of the samples' weights.
+  Observation observation;              // With no plain seconds yet.
+  double work = 1;                      // A kernel's turns.
+  double events = 0;                    // The sum of the samples' weights.
+  double earlier_launcher_seconds = 0;  // Before a kernel's stretch, and so left out.
 };
 
 class CopyRunner {

@@ -14,7 +14,7 @@ using Verdict = Advice::Verdict;
 using Curve = std::vector<const Series*>;  // Of one event and source, from the lowest rate up.
 
 constexpr double kFewestUsefulHertz = 10;
-constexpr double kFurthestReach = 4;  // Times the highest rate that was measured.
+constexpr double kFurthestReach = 4;  // Beyond the rates that were measured, as a factor.
 
 std::vector<double> EachRound(const Subject& subject,
                               absl::FunctionRef<double(std::size_t)> figure) {
@@ -92,7 +92,10 @@ class CurveSolver {
       const double reach = std::min({affordable, kFurthestReach * top.density, top.most_density});
       return At(std::max(top.density, slope_.low() > 0 ? RoundedDown(reach, top.is_period) : 0));
     }
-    if (affordable < top.least_density || affordable * yield_ < kFewestUsefulHertz) {
+    // Far below the lowest point, what looks like the cost of samples may be that of counting.
+    const double least = top.source == kTickTimer ? 0 : curve_[0]->setting.density / kFurthestReach;
+    if (affordable < std::max(least, top.least_density) ||
+        affordable * yield_ < kFewestUsefulHertz) {
       return std::nullopt;
     }
     return At(RoundedDown(affordable, top.is_period));

@@ -14,8 +14,8 @@ struct Observation {
   double seconds = 0;        // With the launcher's.
   double plain_seconds = 0;  // For the same work.
   double program_seconds = 0;
-  double launcher_seconds = 0;  // While the program ran.
-  double sampler_seconds = 0;   // As the sampler timed itself, which leaves out the kernel's part.
+  double launcher_seconds = 0;
+  double sampler_seconds = 0;  // As the sampler timed itself, which leaves out the kernel's part.
   std::int64_t samples = 0;
   std::int64_t lost = 0;
 

@@ -229,7 +229,7 @@ class TextWriter {
   void WriteConclusions(const std::vector<Conclusion>& conclusions) {
     std::string events;
     for (auto at = conclusions.rbegin(); at != conclusions.rend(); ++at) {
-      events = at->advice.event + (events.empty() ? "" : ", " + events);
+      events.insert(0, at->advice.event + (events.empty() ? "" : ", "));
       const auto next = std::next(at);
       if (at->command.empty() && next != conclusions.rend() && next->text == at->text) continue;
       out_ << '\n';

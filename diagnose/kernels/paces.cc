@@ -129,8 +129,12 @@ Pace Time(void (*turn)(), double seconds, double least_cpu_seconds) {
 
 void Measure(void (*turn)(), int threads, long copies, double seconds) {
   std::vector<Pace> paces(threads);
+  double parent_seconds = 0;
   const auto work = [&](int thread) {
     WarmUp(turn, copies * threads);
+    if (clockid_t parent{}; thread == 0 && clock_getcpuclockid(getppid(), &parent) == 0) {
+      parent_seconds = SecondsOn(parent);
+    }
     paces[thread] = Time(turn, seconds, kLeastSeconds / threads);
   };
   std::vector<std::thread> others;
@@ -142,7 +146,8 @@ void Measure(void (*turn)(), int threads, long copies, double seconds) {
     whole = {std::min(whole.start, pace.start), whole.turns + pace.turns,
              whole.cpu_seconds + pace.cpu_seconds};
   }
-  std::printf("%.9f %" PRIu64 " %.9f\n", whole.start, whole.turns, whole.cpu_seconds);
+  std::printf("%.9f %.9f %" PRIu64 " %.9f\n", whole.start, parent_seconds, whole.turns,
+              whole.cpu_seconds);
 }
 
 }  // namespace

@@ -9,8 +9,9 @@ namespace stallprof::kernels {
 // In the current directory. Each thread adds a byte to it once it has warmed up.
 constexpr const char* kGateFile = "gate";
 
-// Prints "START_SECONDS TURNS CPU_SECONDS" for the `seconds` of wall time after all the copies have
-// reached the gate. False if no kernel has that name.
+// Prints "START PARENT_CPU TURNS CPU" for the `seconds` of wall time after all the copies have
+// reached the gate. PARENT_CPU is what its launcher had used by then, and all times are seconds.
+// False if no kernel has that name.
 bool MeasurePace(std::string_view kernel, long copies, double seconds);
 
 }  // namespace stallprof::kernels

@@ -250,6 +250,23 @@ TEST(Conclusion, TheDearestKernelDecidesAndTheExceptionsAreNamed) {
                        "tell: memory. On malloc the fixed cost leaves no room without --no-heap."));
 }
 
+TEST(Conclusion, NoiseIsNotHiddenBehindOneKernelsFixedCost) {
+  Measurements measurements = OfKernels();
+  measurements.subjects.erase(measurements.subjects.begin(), measurements.subjects.begin() + 2);
+  EXPECT_EQ(Conclude(measurements, 0.01).at(0).advice.verdict, Verdict::kTooNoisy);
+}
+
+TEST(Fit, AnEventThatCostsMuchEvenWithFewSamplesGetsNoRate) {
+  Subject subject = Synthetic{.events_per_second = 1e7}.Make();
+  for (Series& series : subject.series) {
+    for (Observation& round : series.rounds) round.seconds += 5;
+  }
+  const Measurements measurements{{"./app"}, true, {0.01, 0.01}, {subject}};
+  const Conclusion conclusion = Conclude(measurements, 0.01).at(0);
+  EXPECT_THAT(conclusion.command, IsEmpty());
+  EXPECT_THAT(conclusion.text, HasSubstr("5.2% ± 0.1 even at 1 in 1M"));
+}
+
 TEST(CalibrationText, ItFitsTheWidthAndEndsWithTheCommand) {
   for (const std::size_t width : {40, 60, 80, 200}) {
     std::ostringstream text;
