@@ -334,11 +334,11 @@ class Calibrator {
     }
     for (const Subject& subject : result_.subjects) {
       for (const Series& series : subject.series) {
-        if (std::ranges::count(series.rounds, 0, &Observation::lost) == std::ssize(series.rounds)) {
-          continue;
-        }
+        const Point point = PointOf(series, subject);
+        if (100 * point.lost <= point.samples) continue;
         result_.notes.push_back(
-            fmt::format("Samples of {} were lost at {}, which makes the others seem to cost more.",
+            fmt::format("Over 1% of the samples of {} were lost at {}, which makes the others seem "
+                        "to cost more.",
                         series.setting.event, series.setting.Label()));
       }
     }
