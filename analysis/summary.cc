@@ -104,6 +104,34 @@ void AddMetrics(const Selection& selection, FirstScreen& screen) {
   }
 }
 
+std::optional<double> OverheadOf(const profile::Catalog& catalog) {
+  const profile::Run& run = catalog.run;
+  std::int64_t cpu_ns = 0;
+  for (const profile::Thread& thread : catalog.threads) cpu_ns += thread.user_ns + thread.kernel_ns;
+  if (cpu_ns <= 0 || run.imported) return std::nullopt;
+  const double cost = Seconds(run.profiler_ns) + Seconds(run.estimated_ns);
+  const double inside = run.estimated_ns == 0 ? 0 : cost - Seconds(run.launcher_ns);
+  return cost / std::max(Seconds(cpu_ns) - inside, Seconds(cpu_ns) / 10);
+}
+
+// A short run is all start-up, and no one minds what that costs.
+std::optional<std::string> BudgetNote(const profile::Catalog& catalog) {
+  constexpr double kNoticeableSeconds = 0.25;
+  const profile::Run& run = catalog.run;
+  const double cost = Seconds(run.profiler_ns) + Seconds(run.estimated_ns);
+  const double each_rank = cost / static_cast<double>(std::max<std::int64_t>(run.ranks, 1));
+  const std::optional<double> overhead = OverheadOf(catalog);
+  if (run.budget == 0 || !overhead || *overhead < 1.5 * run.budget ||
+      each_rank < kNoticeableSeconds) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "The overhead of about {:.1f}% is past the budget of {:g}%. What does not adapt: rates that "
+      "were given, regions, and starting threads and processes; and very many allocations, for "
+      "which --no-heap helps.",
+      100 * *overhead, 100 * run.budget);
+}
+
 }  // namespace
 
 ThreadTimes TimesOf(const profile::Thread& thread) {
@@ -127,15 +155,15 @@ RunFigures FiguresOf(const profile::Profile& profile) {
     figures.complete_stacks =
         static_cast<double>(sum.complete_samples) / static_cast<double>(sum.samples);
   }
-  std::int64_t cpu_ns = 0;
-  for (const profile::Thread& thread : catalog.threads) cpu_ns += thread.user_ns + thread.kernel_ns;
-  if (cpu_ns > 0 && !catalog.run.imported)
-    figures.overhead = Seconds(catalog.run.profiler_ns) / Seconds(cpu_ns);
+  figures.overhead = OverheadOf(catalog);
+  figures.overhead_is_bound = catalog.run.estimated_ns == 0;
   return figures;
 }
 
 std::vector<std::string> GeneralNotes(const Selection& selection) {
   std::vector<std::string> notes = selection.catalog().notes;
+  if (const std::optional<std::string> note = BudgetNote(selection.catalog()))
+    notes.push_back(*note);
   const profile::Tally& sum = selection.sum();
   // PAPI reads some events rather than have them overflow, and those have no rate.
   const bool is_read =

@@ -37,9 +37,10 @@ struct RunFigures {
   std::vector<std::int64_t> samples_by_event;
   double wall_seconds = 0;
   std::optional<double> complete_stacks;
-  // The profiler's measured CPU time over the program's. The kernel's work in delivering signals
-  // is not in it, so it is a lower bound.
+  // The profiler's CPU time over the program's own. Without the estimate of what cannot be timed,
+  // it is a lower bound.
   std::optional<double> overhead;
+  bool overhead_is_bound = false;
 };
 
 RunFigures FiguresOf(const profile::Profile& profile);

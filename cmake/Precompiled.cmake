@@ -8,6 +8,6 @@ target_precompile_headers(precompiled PRIVATE
   <absl/status/statusor.h> <absl/strings/str_split.h> <fmt/format.h> <algorithm> <filesystem>
   <functional> <map> <optional> <set> <span> <string> <variant> <vector>)
 
-foreach(target analysis binary collect diagnose events perf_data profile report stallprof)
+foreach(target analysis attach binary collect diagnose events perf_data profile report stallprof)
   target_precompile_headers(${target} REUSE_FROM precompiled)
 endforeach()

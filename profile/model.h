@@ -32,7 +32,10 @@ struct Run {
   std::string cpu;               // These three are an events::Cpu.
   std::int64_t sve_bits = 0;
   std::int64_t threads_per_core = 1;
-  std::string why_uncounted;  // A clause, if no hardware counter worked.
+  std::string why_uncounted;      // A clause, if no hardware counter worked.
+  std::int64_t launcher_ns = 0;   // The part of `profiler_ns` that was not in the program.
+  std::int64_t estimated_ns = 0;  // What the profiler cost beyond `profiler_ns`.
+  double budget = 0;              // Of overhead; 0 if there was none.
 };
 
 struct Event {

@@ -39,6 +39,7 @@ class LogReader : public ThreadFollower {
     if (record.clocks.total_ns >= thread.clocks.total_ns) thread.clocks = record.clocks;
     thread.last_seen_ns = std::max(thread.last_seen_ns, record.time_ns);
     thread.sampler_ns = std::max(thread.sampler_ns, record.sampler_ns);
+    thread.estimated_ns = std::max(thread.estimated_ns, record.estimated_ns);
     thread.ended |= record.ended != 0;
     if (record.name[0] != '\0') {
       thread.name.assign(record.name.data(), strnlen(record.name.data(), record.name.size()));

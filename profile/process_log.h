@@ -29,6 +29,7 @@ struct LoggedThread {
   std::string name;
   bool ended = false;
   recording::PausedRecord paused{};
+  std::uint64_t estimated_ns = 0;
 };
 
 struct LoggedRegion {

@@ -70,6 +70,7 @@ void RunTables::BeginRank(Rank& rank, const std::filesystem::path& directory) {
 void RunTables::EndRank(Rank& rank) {
   const recording::Launch& launch = *rank.file.launch;
   Run& run = catalog.run;
+  run.budget = launch.from_outside ? 0 : launch.budget;
   rank.inherited.clear();
   buckets.EndRank();
   notes.AddLaunch(rank.file, rank.thread_cpu_ns);
@@ -84,6 +85,7 @@ void RunTables::EndRank(Rank& rank) {
     // It is compared with the threads' time, so it counts only if all of that was recorded.
     if (rank.file.outcome->unwritten_samples == 0) {
       run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
+      run.launcher_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);
     }
   }
 }
@@ -119,6 +121,7 @@ void RunTables::AddProcess(Rank& rank, const ProcessLog& log) {
                                static_cast<std::int64_t>(thread.paused.cpu_ns)});
     rank.thread_cpu_ns += static_cast<std::int64_t>(total_ns);
     catalog.run.profiler_ns += static_cast<std::int64_t>(thread.sampler_ns);
+    catalog.run.estimated_ns += static_cast<std::int64_t>(thread.estimated_ns);
   }
 }
 

@@ -18,13 +18,15 @@ constexpr TableSchema kRunTable{
     "run",
     "start_unix_ns INTEGER, wall_ns INTEGER, ranks INTEGER, lost_samples INTEGER, "
     "profiler_ns INTEGER, live INTEGER, recordings TEXT, imported INTEGER, cpu TEXT, "
-    "sve_bits INTEGER, threads_per_core INTEGER, why_uncounted TEXT"};
+    "sve_bits INTEGER, threads_per_core INTEGER, why_uncounted TEXT, launcher_ns INTEGER, "
+    "estimated_ns INTEGER, budget REAL"};
 
 template <typename RunType>
 auto RunFields(RunType& run) {
   return std::tie(run.start_unix_ns, run.wall_ns, run.ranks, run.lost_samples, run.profiler_ns,
                   run.live, run.recordings, run.imported, run.cpu, run.sve_bits,
-                  run.threads_per_core, run.why_uncounted);
+                  run.threads_per_core, run.why_uncounted, run.launcher_ns, run.estimated_ns,
+                  run.budget);
 }
 
 constexpr TableSchema kTotalsTable{

@@ -32,7 +32,8 @@ std::string Headline(const analysis::Selection& selection) {
     parts.back() += " of " + Printable(selection.event().name);
   }
   if (figures.overhead && figures.samples > 0) {
-    parts.push_back("overhead at least " + FormatPercent(*figures.overhead));
+    parts.push_back((figures.overhead_is_bound ? "overhead at least " : "overhead about ") +
+                    FormatPercent(*figures.overhead));
   }
   return fmt::format("stallprof: {}", fmt::join(parts, ", "));
 }

@@ -40,6 +40,12 @@ class Budget(Case):
         self.assertLess(len(rows), 400_000 / 31 / 2)
         self.assertAlmostEqual(sum(row["weight"] for row in rows), 400_000, delta=12_000)
 
+    def test_a_report_says_when_a_fixed_rate_has_passed_the_budget(self):
+        self.need_perf_events()
+        result = self.stallprof("run", "-o", "run", "-e", "time@f1000", self.program, 30000, 1.5, 0)
+        self.assertRegex(result.stderr, r"overhead about \d")
+        self.assertIn("past the budget of 1%", self.notes())
+
     def test_a_budget_that_is_no_percentage_is_refused_before_the_program_starts(self):
         for text in ("0", "-1", "51", "nan", "one", "1,5", ""):
             result = self.record("--overhead", text, "touch", "ran", status=125)
