@@ -119,9 +119,9 @@ absl::StatusOr<AttachResult> Attach(const AttachRequest& request,
   launch.start_unix_ns =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   const absl::StatusOr<std::size_t> threads = recorder.AttachTo(request.pid);
-  absl::Status started =
-      threads.ok() ? perf_data::Output::WithRemedy(Append(directory->launch_file, launch))
-                   : threads.status();
+  absl::Status started = threads.ok()
+                             ? perf_data::Output::WithRemedy(Append(directory->launch_file, launch))
+                             : threads.status();
   if (!started.ok()) {
     AbandonRunDirectory(*directory);
     return started;
