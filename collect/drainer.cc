@@ -1,6 +1,7 @@
 #include "collect/drainer.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <ctime>
@@ -45,7 +46,12 @@ std::uint64_t MonotonicNow() {
 Drainer::Drainer(const SharedSegment& segment, std::filesystem::path launch_path)
     : segment_(segment),
       launch_path_(std::move(launch_path)),
-      ring_is_known_(segment.config().ring_count) {}
+      ring_is_known_(segment.config().ring_count) {
+  // Each chunk needs the same few buffers, which would otherwise be faulted in afresh.
+  constexpr int kKeptBytes = 16 << 20;
+  mallopt(M_MMAP_THRESHOLD, kKeptBytes);
+  mallopt(M_TRIM_THRESHOLD, kKeptBytes);
+}
 
 void Drainer::FindNewRings() {
   const std::size_t count =

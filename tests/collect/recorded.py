@@ -5,6 +5,8 @@ import json
 import struct
 from collections import namedtuple
 
+from tests.collect.unpacking import unpacked
+
 PROCESS_START, THREAD_START, MODULE, SAMPLE, LOSS, LAUNCH, STREAM = 2, 3, 5, 6, 10, 12, 1
 LOST_SAMPLES, THROTTLED = 1, 3
 
@@ -19,11 +21,8 @@ def records(path):
         stored, size = struct.unpack_from("<II", data)
         chunk = ctypes.create_string_buffer(size)
         zstd.ZSTD_decompress(chunk, ctypes.c_size_t(size), data[16:], ctypes.c_size_t(stored))
-        data, chunk, at = data[16 + stored:], chunk.raw, 0
-        while at < size:
-            kind, length = struct.unpack_from("<II", chunk, at)
-            yield kind, chunk[at + 8:at + length]
-            at += length
+        data = data[16 + stored:]
+        yield from unpacked(chunk.raw)
 
 
 class Recorded:
