@@ -31,7 +31,8 @@ enum Kind : std::uint8_t {
   kOther,
   kKinds
 };
-constexpr std::size_t kTimes = std::size_t{2} * kKinds;
+constexpr std::size_t CodesOf(Kind kind) { return std::size_t{2} * kind; }
+constexpr std::size_t kTimes = CodesOf(kKinds);
 constexpr std::size_t kText = kTimes + 1;
 constexpr std::size_t kColumnCount = kText + 1;
 
@@ -98,7 +99,7 @@ class Packer {
       columns_[kText].append(body);
       return;
     }
-    if (has_path) PutNumber(2 * kFrameCount, frames);
+    if (has_path) PutNumber(CodesOf(kFrameCount), frames);
     std::size_t index = 0;
     if (words > 0 && StartsWithTime(type)) {
       PutNumber(kTimes, Fold(word(0) - std::exchange(time_, word(0))));
@@ -127,7 +128,7 @@ class Packer {
   }
 
   void Put(Field field, Word word) {
-    const std::size_t codes = std::size_t{2} * field.kind;
+    const std::size_t codes = CodesOf(field.kind);
     const Word in_slot = std::exchange(slots_[field.kind][field.slot], word);
     if (word == in_slot) return PutNumber(codes, kAsInSlot);
     const auto [known, is_new] = known_[field.kind].try_emplace(word, known_[field.kind].size());
@@ -150,12 +151,12 @@ class Unpacker {
  public:
   bool Run(std::string_view packed, std::size_t most_bytes, std::string& records) {
     if (!FindColumns(packed)) return false;
-    while (is_sound_ && !columns_[2 * kHeader].empty()) {
+    while (is_sound_ && !columns_[CodesOf(kHeader)].empty()) {
       const Word header = Take({kHeader, 0});
       const auto type = static_cast<RecordType>(header);
       const std::size_t words = header >> 32;
       const bool has_path = PathWord(type) != 0 && PathWord(type) < words;
-      const std::size_t frames = has_path ? TakeNumber(2 * kFrameCount) & 0xffff : 0;
+      const std::size_t frames = has_path ? TakeNumber(CodesOf(kFrameCount)) & 0xffff : 0;
       const std::size_t bytes = 8 * (1 + words + frames);
       if (bytes > most_bytes - records.size()) return false;
       records.append(BytesOf(RecordHeader{type, static_cast<std::uint32_t>(bytes)}));
@@ -209,7 +210,7 @@ class Unpacker {
   }
 
   Word Take(Field field) {
-    const std::size_t codes = std::size_t{2} * field.kind;
+    const std::size_t codes = CodesOf(field.kind);
     std::vector<Word>& known = known_[field.kind];
     Word& in_slot = slots_[field.kind][field.slot];
     const Word code = TakeNumber(codes);

@@ -70,7 +70,7 @@ bool TrackedBlocks::Add(std::uintptr_t address) {
   Zone* zone = MakeZone(address);
   if (zone == nullptr) return false;
   Insert(*zone, address);
-  filters_[FilterIndex(address)] |= StartBit(address);
+  std::atomic_ref(filters_[FilterIndex(address)]) |= StartBit(address);
   return true;
 }
 
@@ -80,7 +80,7 @@ bool TrackedBlocks::Remove(std::uintptr_t address) {
   if (NeedsFilterBit(address)) return true;
   // Another thread may just have added a block with this bit. Its free would be missed only if that
   // too came before the second look, a few nanoseconds later.
-  std::atomic<std::uint64_t>& filter = filters_[FilterIndex(address)];
+  const std::atomic_ref filter(filters_[FilterIndex(address)]);
   filter &= ~StartBit(address);
   if (NeedsFilterBit(address)) filter |= StartBit(address);
   return true;

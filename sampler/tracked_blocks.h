@@ -19,7 +19,7 @@ class TrackedBlocks {
  public:
   bool MayHold(const void* block) const {
     const auto address = reinterpret_cast<std::uintptr_t>(block);
-    const std::uint64_t filter = filters_[FilterIndex(address)].load(std::memory_order_relaxed);
+    const std::uint64_t filter = __atomic_load_n(&filters_[FilterIndex(address)], __ATOMIC_RELAXED);
     return ((filter >> (address / kGranuleBytes % 64)) & 1) != 0;
   }
 
@@ -102,7 +102,8 @@ class TrackedBlocks {
   static bool Erase(Zone& zone, std::uintptr_t address);
   bool NeedsFilterBit(std::uintptr_t address) const;
 
-  std::array<std::atomic<std::uint64_t>, kFilteredZones * kZoneBytes / kRegionBytes> filters_{};
+  // Used atomically. So many atomics are more than clang will construct as it compiles.
+  std::array<std::uint64_t, kFilteredZones * kZoneBytes / kRegionBytes> filters_{};
   std::array<std::atomic<Zone*>, std::size_t{1} << (kAddressBits - kZoneBits)> zones_{};
   std::array<std::atomic<Zone*>, kFilteredZones> sharers_{};  // Lists of zones that share filters.
 };

@@ -43,4 +43,5 @@ long all(int n, std::integer_sequence<int, N...>) {
   return (churn<N>(n) + ...);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it is compiled, and never run.
 int main(int argc, char**) { return int(all(argc, std::make_integer_sequence<int, 3>()) & 1); }
