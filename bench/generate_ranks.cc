@@ -240,7 +240,7 @@ struct Job {
 absl::Status ReadTemplate(const fs::path& directory, Job& job) {
   const absl::StatusOr<profile::RunFiles> files = profile::ListRunFiles(directory);
   if (!files.ok()) return files.status();
-  const absl::Status unfit = absl::InvalidArgumentError(
+  absl::Status unfit = absl::InvalidArgumentError(
       fmt::format("{} is no finished run with timer samples.\nRecord one with `stallprof run -e "
                   "time@f4000`.",
                   directory.string()));

@@ -273,6 +273,7 @@ class ImageBuilder {
 absl::StatusOr<std::vector<Rank>> ReadRanks(Build& build) {
   const RunFiles& files = build.files;
   std::vector<const std::string*> names;
+  names.reserve(files.launches.size());
   for (const auto& [name, images] : files.launches) names.push_back(&name);
   std::vector<absl::StatusOr<recording::LaunchFile>> read(names.size());
   RunTasks(names.size(), build.workers, [&](std::size_t i) {
