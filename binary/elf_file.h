@@ -1,10 +1,12 @@
 // One ELF file, through libelf. Addresses are those of the file, before any load bias.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,12 +55,12 @@ struct Segment {
   bool is_code;
 };
 
-// .eh_frame_hdr, whose sorted pairs are a function's start and its entry in .eh_frame. Each half
-// has 32 bits, and counts from `address`.
+// The table of .eh_frame_hdr, whose sorted pairs are a function's start and its entry in .eh_frame.
+// Each half has 32 bits, and counts from `address`. Where the linker wrote none, as for most static
+// programs, it is made from .eh_frame.
 struct UnwindIndex {
   std::uint64_t address;
-  std::uint64_t pairs_address;
-  std::uint32_t pairs;
+  std::span<const std::uint8_t> pairs;  // Never empty. They live as long as the file.
 };
 
 // Any thread may ask about addresses: all that libelf loads for that is loaded at once.
@@ -82,6 +84,8 @@ class ElfFile {
   int machine() const { return machine_; }
   std::string Interpreter() const;
   std::string BuildId() const;  // In hexadecimal; empty if it has none.
+  std::uint64_t EntryPoint() const;
+  std::span<const std::uint8_t> WholeFile() const;
   bool Needs(std::string_view library_prefix) const;
   bool Exports(std::string_view name) const;
   bool HasSection(std::string_view name) const;
@@ -108,7 +112,11 @@ class ElfFile {
   static std::unique_ptr<ElfFile> WithLayout(std::unique_ptr<ElfFile> file);
   void ReadSegments();
   std::vector<ElfSymbol> SymbolsOf(unsigned table_type, bool thread_local_ones = false) const;
+  void IndexUnwindTables() const;
 
+  mutable std::once_flag indexed_;
+  mutable std::uint64_t frames_address_ = 0;
+  mutable std::vector<std::array<std::int32_t, 2>> made_pairs_;
   Elf* elf_ = nullptr;
   Image image_;  // Unless it is on disk.
   int machine_ = 0;

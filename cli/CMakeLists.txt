@@ -1,11 +1,9 @@
 add_executable(stallprof
-  console.cc export.cc import.cc main.cc report.cc run.cc selection_options.cc)
+  attach.cc calibrate.cc console.cc doctor.cc events.cc export.cc import.cc main.cc report.cc run.cc
+  selection_options.cc)
 target_link_libraries(stallprof
-  PRIVATE collect perf_data report absl::strings absl::time CLI11::CLI11 fmt::fmt)
+  PRIVATE attach collect diagnose perf_data report absl::strings absl::time CLI11::CLI11 fmt::fmt)
 target_compile_definitions(stallprof PRIVATE STALLPROF_VERSION="${PROJECT_VERSION}")
 set_target_properties(stallprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_options(stallprof PRIVATE LINKER:--as-needed)
 add_dependencies(stallprof sampler)
-
-target_sources(stallprof PRIVATE doctor.cc events.cc)
-target_link_libraries(stallprof PRIVATE diagnose)

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/selection_options.h"
+#include "collect/attach/attach.h"
 #include "collect/launcher.h"
 #include "collect/perf_data/importer.h"
 
@@ -25,6 +26,17 @@ struct RunOptions {
 
 // Returns only if the program could not be started.
 int Run(const RunOptions& options);
+
+// On standard error.
+void PrintFirstScreen(const std::string& directory);
+
+struct AttachOptions {
+  collect::attach::AttachRequest request;
+  std::optional<std::string> duration;
+  bool quiet = false;
+};
+
+int Attach(const AttachOptions& options);
 
 struct ReportOptions {
   SelectionOptions selection;
@@ -49,6 +61,18 @@ struct DoctorOptions {
 };
 
 int Doctor(const DoctorOptions& options);
+
+struct CalibrateOptions {
+  std::vector<std::string> command;
+  std::vector<std::string> events;
+  std::string overhead = "1";
+  std::string duration;
+  bool together = false;
+  bool serial = false;
+  std::string format = "text";
+};
+
+int Calibrate(const CalibrateOptions& options);
 
 struct ExportOptions {
   SelectionOptions selection;

@@ -78,6 +78,26 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   return run;
 }
 
+CLI::App& AddAttach(CLI::App& app, AttachOptions& options) {
+  CLI::App& command = *app.add_subcommand("attach", "Profile a process that is already running");
+  command.add_option("PID", options.request.pid, "The process")
+      ->type_name("")
+      ->required()
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  command
+      .add_option("-o,--output", options.request.directory,
+                  "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
+      ->type_name("DIR");
+  AddRepeated(command, "-e,--event", "EVENT[@RATE]", options.request.events,
+              "Sample this, as in time@f1000 or page-faults (default: time)");
+  command
+      .add_option("--duration", options.duration,
+                  "Stop after this long, as in 30 or 2m (default: at Ctrl-C or the process's exit)")
+      ->type_name("TIME");
+  command.add_flag("-q,--quiet", options.quiet, "Print no summary");
+  return command;
+}
+
 CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App& report = *app.add_subcommand("report", "Show a view of a profile");
   std::vector<std::string> views;
@@ -110,6 +130,32 @@ CLI::App& AddDoctor(CLI::App& app, DoctorOptions& options) {
       *app.add_subcommand("doctor", "Explain what this machine allows, and how to get more");
   command.add_flag("--self-test", options.self_test,
                    "Check sampling, addresses and counts against known kernels");
+  AddChoice(command, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
+  return command;
+}
+
+CLI::App& AddCalibrate(CLI::App& app, CalibrateOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("calibrate", "Measure overhead against sampling rate, and choose a rate");
+  command.footer(
+      "It uses built-in kernels, or runs your program many times:\n"
+      "  stallprof calibrate [OPTIONS] [-- PROGRAM [ARG]...]");
+  AddRepeated(command, "-e,--event", "EVENT", options.events,
+              "Measure this (default: time, page-faults, and where there are counters, cycles, mem "
+              "and cache misses)");
+  command
+      .add_option("--overhead", options.overhead, "The overhead to find a rate for (default: 1)")
+      ->type_name("PERCENT");
+  command
+      .add_option("--duration", options.duration,
+                  "About how long to take, as in 30s or 5m (default: 90s, or five rounds of a "
+                  "longer program)")
+      ->type_name("TIME");
+  CLI::Option* together =
+      command.add_flag("--together", options.together,
+                       "Run copies of the program at once even if it writes files: more precise");
+  command.add_flag("--serial", options.serial, "Never run copies of the program at once")
+      ->excludes(together);
   AddChoice(command, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
   return command;
 }
@@ -167,6 +213,8 @@ int Main(std::vector<std::string> words) {
   std::string export_target;
   collect::perf_data::ImportRequest import_request;
   const CLI::App& run = AddRun(app, run_options);
+  AttachOptions attach_options;
+  const CLI::App& attach = AddAttach(app, attach_options);
   const CLI::App& report = AddReport(app, report_options);
   const CLI::App& export_command = AddExport(app, export_options, export_target);
   const CLI::App& import_command = AddImport(app, import_request);
@@ -174,6 +222,11 @@ int Main(std::vector<std::string> words) {
   DoctorOptions doctor_options;
   const CLI::App& events = AddEvents(app, events_options);
   const CLI::App& doctor = AddDoctor(app, doctor_options);
+  CalibrateOptions calibrate_options;
+  const CLI::App& calibrate = AddCalibrate(app, calibrate_options);
+  if (!words.empty() && words[0] == calibrate.get_name()) {
+    calibrate_options.command = SplitOffProgram(calibrate, words);
+  }
 
   const bool is_run = !words.empty() && words[0] == run.get_name();
   if (is_run) run_options.request.command = SplitOffProgram(run, words);
@@ -189,6 +242,8 @@ int Main(std::vector<std::string> words) {
   }
   if (events.parsed()) return Events(events_options);
   if (doctor.parsed()) return Doctor(doctor_options);
+  if (attach.parsed()) return Attach(attach_options);
+  if (calibrate.parsed()) return Calibrate(calibrate_options);
   if (report.parsed()) return Report(report_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);
