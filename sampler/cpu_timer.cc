@@ -85,7 +85,11 @@ STALLPROF_HOT_CODE TimerSample CpuTimer::Expired(const siginfo_t& info, const uc
 }
 
 STALLPROF_HOT_CODE void CpuTimer::Spend(std::uint64_t cost_ns) {
-  if (is_paced_ && (pace_.Spend(cost_ns) || samples_ == kEarlySamples)) FollowBudget();
+  constexpr std::uint64_t kLongestWindowNs = 200'000'000;
+  if (is_paced_ && (pace_.Spend(cost_ns) || samples_ == kEarlySamples ||
+                    pace_.samples() * period_ns_ > kLongestWindowNs)) {
+    FollowBudget();
+  }
   if (cost_ns > period_ns_ / 4) Arm(10 * cost_ns, period_ns_);
 }
 

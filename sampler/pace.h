@@ -38,12 +38,13 @@ class Pace {
   std::uint32_t samples() const { return samples_; }
 
   // The period from now on, given the CPU time since the last call. It changes only if it is
-  // clearly off, since a change has its own cost.
+  // clearly off, since a change has its own cost, and grows at most fourfold, so that a short
+  // spell of costly samples leaves no long gap.
   std::uint64_t Judge(std::uint64_t period, std::uint64_t cpu_ns, const Limits& limits) {
     constexpr std::uint64_t kOne = 256;
     const std::uint64_t own_ns = std::max(cpu_ns - std::min(cpu_ns, cost_ns_), cpu_ns / 16);
     const std::uint64_t allowed_ns = own_ns / 1000 * limits.share_ppm / 1000;
-    const std::uint64_t excess = std::min(cost_ns_ * kOne / (allowed_ns + 1), 1024 * kOne);
+    const std::uint64_t excess = std::min(cost_ns_ * kOne / (allowed_ns + 1), 4 * kOne);
     cost_ns_ = samples_ = 0;
     const std::uint64_t wanted =
         std::clamp(period * excess / kOne | 1, limits.shortest, limits.longest);

@@ -184,6 +184,8 @@ int PerfSource::Start(const SourceConfig& config, std::uint32_t tid, bool keep_d
 std::uint64_t PerfSource::Spend(std::uint64_t cost_ns) {
   if (config_->share_ppm == 0 || !pace_.Spend(cost_ns)) return 0;
   const std::uint64_t cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  constexpr std::uint64_t kShortestWindowNs = 50'000'000;  // Events come in bursts.
+  if (cpu_ns - judged_cpu_ns_ < kShortestWindowNs) return 0;
   const std::uint64_t shortest = FirstPeriod(*config_);
   const Pace::Limits limits{
       config_->share_ppm, shortest,

@@ -29,7 +29,8 @@ if [[ " $* " == *" lint "* ]]; then
   fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
   (($# > 1)) || exec scripts/lint.sh
   set -m # A process group of its own, to end it by.
-  nice -n 19 scripts/lint.sh >build/lint/output 2>&1 </dev/null &
+  chrt --idle 0 true 2>/dev/null && idly=(chrt --idle 0) || idly=(nice -n 19)
+  "${idly[@]}" scripts/lint.sh >build/lint/output 2>&1 </dev/null &
   linter=$!
   set +m
   trap 'kill -- "-$linter" 2>/dev/null || true' EXIT

@@ -40,7 +40,7 @@ TEST(Pace, CostlySamplesSettleAtTheirShare) {
     const double share = thread.Run(60'000 * kMs, cost_ns);
     EXPECT_LE(share, 0.005 * 1.25) << cost_ns;
     EXPECT_GE(share, 0.005 / 1.5) << cost_ns;
-    EXPECT_LE(thread.changes, 2) << cost_ns;
+    EXPECT_LE(thread.changes, 4) << cost_ns;
   }
 }
 
