@@ -13,7 +13,7 @@ def hot_paths(suite: Suite) -> None:
     prefix = suite.prefix(suite.new_directory(), "-e", "time@f100", "-m", "none")
     listing = subprocess.run(
         [*prefix, suite.build / "bench/micro_benchmarks", "--benchmark_format=json",
-         "--benchmark_min_time=0.1", "--benchmark_repetitions=15",
+         "--benchmark_min_time=0.02", "--benchmark_repetitions=101",
          "--benchmark_enable_random_interleaving=true"], capture_output=True, check=True).stdout
     ns = {}
     for row in json.loads(listing)["benchmarks"]:

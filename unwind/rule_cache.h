@@ -90,7 +90,8 @@ class RuleCache {
   // Code that lies together has its sets in one page, so that a walk meets few pages.
   static std::size_t SetOf(std::uint64_t key) {
     constexpr std::uint64_t kMix = 0x9e3779b97f4a7c15;
-    return (((key >> 12) * kMix) >> (64 - kSetBits)) ^ ((key * kMix) >> 58);
+    const std::uint64_t once = key * kMix;  // Alone, it bunches code that is evenly spaced.
+    return (((key >> 12) * kMix) >> (64 - kSetBits)) ^ (((once ^ (once >> 32)) * kMix) >> 58);
   }
 
   alignas(64) std::array<std::array<Entry, 4>, std::size_t{1} << kSetBits> sets_{};

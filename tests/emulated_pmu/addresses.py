@@ -64,7 +64,7 @@ class Addresses(GuestCase):
         for landing in LANDINGS:
             event, seconds = ("time@f1000", 0.2) if landing else ("time", 0.7)
             script += (f"STALLPROF_LANDING={landing} stallprof run -q -o run{landing} "
-                       f"-e {event} -m none ./arm_addressing {seconds}; "
+                       f"-e {event} -m none --overhead 50 ./arm_addressing {seconds}; "
                        f"stallprof report run{landing} --view accesses --format json "
                        f">$OUT/accesses{landing}; cp run{landing}/profile.db $OUT/db{landing}; ")
         script += ("rm run/profile.db; touch libcapstone.so.4 libcapstone.so.5; "
