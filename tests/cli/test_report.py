@@ -190,6 +190,22 @@ class StoredFiles(Case):
             self.assertEqual([row["leaked_bytes"] for row in report["rows"][:2]],
                              [128 << 20, 24 << 20])
 
+    def test_schema_4_and_format_2_still_open(self):
+        """The sample is hot_field.c, `sharing.c global` and `leaks.c exact`, at the defaults."""
+        shutil.copytree(TESTS / "formats/4", self.directory / "run")
+        stored = {"profile": "run/profile.db"}
+        mass = self.report("fields", **stored)["rows"][0]
+        self.assertEqual((mass["name"], mass["offset"]), ("mass", 24))
+        self.assertEqual(self.rows("sharing", **stored)["counters"]["sharing"], "false")
+        before = self.report("heap", **stored)
+        (self.directory / "run/profile.db").unlink()
+        after = self.report("heap")  # Its binaries are gone.
+        for key in ("samples", "overhead"):
+            self.assertEqual(after["run"][key], before["run"][key])
+        for report in (before, after):
+            self.assertEqual([row["leaked_bytes"] for row in report["rows"][:2]],
+                             [128 << 20, 24 << 20])
+
     def test_every_view_opens_every_schema(self):
         usage = self.stallprof("report", "--help").stdout
         views = re.search(r"--view \S*\{(.*?)\}", usage)[1].split(",")
