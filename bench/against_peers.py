@@ -32,6 +32,13 @@ class Result:
     def is_resolved(self, tool: str) -> bool:
         return len(self.percents[tool]) >= FEWEST_ROUNDS and self.overhead(tool).error <= RESOLUTION
 
+    def is_apart(self, peer: str) -> bool:
+        """Whether the peer's interval and stallprof's do not overlap."""
+        if len(self.percents[peer]) < 3:
+            return False
+        ours, theirs = self.overhead("stallprof"), self.overhead(peer)
+        return abs(theirs.mean - ours.mean) > theirs.error + ours.error
+
 
 def copy_under(tool: str, suite: Suite, result: Result) -> Copy:
     directory = suite.new_directory()
@@ -73,10 +80,10 @@ def measure(suite: Suite, workload: Workload, most_rounds: int,
     run_round(suite, result, ["stallprof", "heaptrack"], core)
     del result.percents["stallprof"], result.percents["stated"]
     for _ in range(most_rounds):
-        tools = [tool for tool in ["stallprof", *PEERS] if not result.is_resolved(tool)]
-        if not tools:
+        peers = [peer for peer in PEERS if not (result.is_resolved(peer) or result.is_apart(peer))]
+        if not peers and result.is_resolved("stallprof"):
             break
-        run_round(suite, result, tools, core)
+        run_round(suite, result, ["stallprof", *peers], core)
         print(f"{workload.name}: {result.overhead('stallprof'):.2f}%", file=sys.stderr)
     cores.put(core)
     return result
@@ -91,9 +98,8 @@ def judge_overhead(suite: Suite, result: Result) -> list[str]:
                 ours.mean <= limit if resolved else None)
     for peer in PEERS:
         theirs = result.overhead(peer)
-        is_clear = abs(theirs.mean - ours.mean) > theirs.error + ours.error
-        is_known = is_clear or (resolved and result.is_resolved(peer))
-        suite.judge(f"  over {peer}'s", f"{ours.mean / theirs.mean:.2f}", "below 1",
+        is_known = result.is_apart(peer) or (resolved and result.is_resolved(peer))
+        suite.judge(f"  over that of {peer}", f"{ours.mean / theirs.mean:.2f}", "below 1",
                     ours.mean < theirs.mean if is_known else None)
     suite.judge("  stated, less measured", f"{stated - ours.mean:+.2f} points", "within 0.5",
                 abs(stated - ours.mean) <= 0.5 if resolved else None)

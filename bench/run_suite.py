@@ -28,12 +28,11 @@ def ranks(suite: Suite) -> None:
 PARTS: dict[str, Callable[[Suite], None]] = {
     "hot-paths": unit_costs.hot_paths, "sample": unit_costs.one_sample,
     "start-up": unit_costs.start_up, "memory": footprint.memory, "threads": footprint.threads,
-    "ranks": ranks,
 }
 
 
 def main() -> None:
-    names = [*PARTS, *(workload.name for workload in WORKLOADS)]
+    names = [*PARTS, *(workload.name for workload in WORKLOADS), "ranks"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(names)} (default: all)")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
@@ -51,6 +50,8 @@ def main() -> None:
     if workloads := [workload for workload in WORKLOADS if workload.name in chosen]:
         steps.append(partial(against_peers.compare, workloads=workloads, most_rounds=args.rounds,
                              jobs=args.jobs))
+    if "ranks" in chosen:
+        steps.append(ranks)
     with tempfile.TemporaryDirectory(prefix="stallprof-bench-") as scratch:
         suite = Suite(args.build.resolve(), Path(scratch))
         for step in steps:
