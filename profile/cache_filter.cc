@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::int64_t kLineBytes = 64;
 
+// The mean that gives this count or more once in a thousand times (Wilson and Hilferty).
+double LeastPoissonMean(double count) {
+  return count * std::pow(1 - 1 / (9 * count) - 3.09 / (3 * std::sqrt(count)), 3);
+}
+
 void FilterByFootprint(std::span<RecoveredUse> uses, std::uint64_t cache_bytes) {
   absl::flat_hash_map<std::uint64_t, double> by_line;
   double exact = 0;
@@ -29,10 +34,11 @@ void FilterByFootprint(std::span<RecoveredUse> uses, std::uint64_t cache_bytes) 
     count += samples;
     pairs += samples * (samples - 1) / 2;
   }
-  // n samples over L lines make n (n - 1) / 2L pairs. Without three pairs to go by, a few stray
-  // samples follow the hot lines.
-  const bool rest_fits = pairs >= 3 ? count * (count - 1) / (2 * pairs) <= cache_lines
-                                    : exact > 0 && count <= exact / 20;
+  // n samples over L lines make n (n - 1) / 2L pairs, and a few come by chance. Without three
+  // pairs to go by, a few stray samples follow the hot lines.
+  const bool rest_fits = pairs >= 3
+                             ? count * (count - 1) / (2 * LeastPoissonMean(pairs)) <= cache_lines
+                             : exact > 0 && count <= exact / 20;
   const bool all_fits = rest_fits && 2 * exact >= static_cast<double>(uses.size());
   for (RecoveredUse& use : uses) {
     if (use.address_is_exact ? rest_fits || by_line[use.address / kLineBytes] >= hot : all_fits) {

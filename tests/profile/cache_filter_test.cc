@@ -32,6 +32,16 @@ TEST(CacheFilter, RandomAccessToALargeTableIsAllWaiting) {
   EXPECT_EQ(StalledShare(1e8, 0, [] { return Below(100 * kMegabyte); }), 1);
 }
 
+// Misses in the TLB gather the samples of a large array on the first line of each page.
+TEST(CacheFilter, ChanceMeetingsInAShortRunDoNotMakeALargeArraySmall) {
+  for (int run = 0; run < 500; ++run) {
+    std::vector<RecoveredUse> uses(200);
+    for (RecoveredUse& use : uses) use = {4096 * Below(32768), true, nullptr, 256};
+    FilterCacheHits(uses, 128 * kMegabyte, kMegabyte);
+    ASSERT_EQ(uses[0].stall, kFullStall) << run;
+  }
+}
+
 TEST(CacheFilter, SmallBucketIsInCache) {
   EXPECT_EQ(StalledShare(kMegabyte, 0, [] { return Below(kMegabyte); }), 0);
 }
