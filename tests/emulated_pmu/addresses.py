@@ -84,8 +84,10 @@ class Addresses(GuestCase):
         placed = {place: count for place, count in places.items()
                   if not place[0].startswith(("<not memory>", "<ambig", "<kernel>", "<no addr"))}
         self.assertGreaterEqual(sum(placed.values()), 2, places)
-        for name, found in placed:
-            self.assertIn(bucket, name, places)
+        # Where the landing is assumed, a sample at a loop's end can be one step past its array.
+        strays = sum(count for (name, _), count in placed.items() if bucket not in name)
+        self.assertLessEqual(strays, min(sum(placed.values()) // 10, 2), places)
+        for _, found in placed:
             self.assertIn(offset, (None, found), places)
 
     def check_accesses(self, report):
