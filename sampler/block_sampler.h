@@ -99,7 +99,6 @@ class BlockSampler {
   void Spend(std::size_t bytes, std::uint64_t cost_ns) {
     const bool is_small = bytes < kLargeBlockBytes;
     std::uint64_t& debt_ns = is_small ? small_debt_ns_ : large_debt_ns_;
-    if (!is_small) cost_ns = std::max(cost_ns, kLeastLargeCostNs);
     debt_ns = std::min(debt_ns + AtBudget(cost_ns), is_small ? kSmallCreditNs : kLargeCreditNs);
   }
 
@@ -121,9 +120,6 @@ class BlockSampler {
   static constexpr int kUnthinnedLog2 = 12;  // Up to this mean, the countdown alone decides.
   // More than this is a page fault or a lost time slice, which says nothing of the next walk.
   static constexpr std::uint64_t kMaxCostNs = 30'000;
-
-  // With its free, and its way to the disk. A buffer that is made over and over has a warm walk.
-  static constexpr std::uint64_t kLeastLargeCostNs = 6'000;
 
   struct Row {
     std::uint32_t length;
