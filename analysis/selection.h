@@ -72,6 +72,7 @@ class Selection {
   void ForEachHeapSite(profile::Id first_heap, profile::Id last_heap,
                        absl::FunctionRef<void(const profile::HeapSite&)> visit) const;
   void ForEachInterval(absl::FunctionRef<void(const profile::Interval&)> visit) const;
+  void Check(const absl::Status& read) const { status_.Update(read); }  // For other readers.
   const absl::Status& status() const { return status_; }
 
   double Share(double weight) const;

@@ -9,23 +9,25 @@
 namespace stallprof::analysis {
 
 std::span<const View> Views() {
-  static constexpr std::array<View, 17> kViews = {{{"summary", SummaryView},
-                                                   {"functions", FunctionsView},
-                                                   {"lines", LinesView, false, AnnotatedSource},
-                                                   {"loops", LoopsView},
-                                                   {"accesses", AccessesView},
-                                                   {"tree", TreeView},
-                                                   {"callers", CallersView},
-                                                   {"data", DataView, true},
-                                                   {"fields", FieldsView, true},
-                                                   {"heap", HeapView},
-                                                   {"growth", GrowthView},
-                                                   {"sharing", SharingView},
-                                                   {"placement", PlacementView},
-                                                   {"threads", ThreadsView},
-                                                   {"metrics", MetricsView},
-                                                   {"regions", RegionsView},
-                                                   {"samples", SamplesView, true}}};
+  static constexpr auto kViews = std::to_array<View>({
+      {"summary", SummaryView},
+      {"functions", FunctionsView},
+      {"lines", LinesView, false, AnnotatedSource},
+      {"loops", LoopsView},
+      {"accesses", AccessesView},
+      {"tree", TreeView},
+      {"callers", CallersView},
+      {"data", DataView, true},
+      {"fields", FieldsView, true},
+      {"heap", HeapView},
+      {"growth", GrowthView},
+      {"sharing", SharingView},
+      {"placement", PlacementView},
+      {"threads", ThreadsView},
+      {"metrics", MetricsView},
+      {"regions", RegionsView},
+      {"samples", SamplesView, true},
+  });
   return kViews;
 }
 

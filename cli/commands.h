@@ -21,6 +21,8 @@ constexpr int kNotFound = 127;
 struct RunOptions {
   collect::LaunchRequest request;
   std::optional<std::string> budget;
+  bool trace = false;
+  std::optional<int> trace_limit_megabytes;  // It implies a trace.
   bool quiet = false;
 };
 

@@ -74,6 +74,12 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   run.add_option("--overhead", options.budget,
                  "The most CPU time to add; rates that are not given adapt to it (default: 1)")
       ->type_name("PERCENT");
+  run.add_flag("--trace", options.trace,
+               "Also record each call of MPI, OpenMP and I/O with its time, for the waits view");
+  run.add_option("--trace-limit", options.trace_limit_megabytes,
+                 "Trace up to this many megabytes for each rank, before packing (default: 512)")
+      ->type_name("MB")
+      ->transform(CLI::Range(1, 1 << 24).description(""));
   run.add_flag("-q,--quiet", options.quiet, "Print no summary");
   return run;
 }

@@ -12,6 +12,7 @@
 namespace stallprof::cli {
 namespace {
 
+constexpr int kTraceMegabytes = 512;
 // Past this, building the profile would keep a large allocation idle.
 constexpr int kMostSummarisedRanks = 64;
 // mpirun kills the stragglers of a failed job after about this long.
@@ -49,6 +50,10 @@ int Run(const RunOptions& options) {
       return kRunFailure;
     }
     request.budget = *budget;
+  }
+  if (options.trace || options.trace_limit_megabytes) {
+    request.trace_limit_bytes =
+        std::uint64_t{1'000'000} * options.trace_limit_megabytes.value_or(kTraceMegabytes);
   }
   bool warned = false;
   collect::attach::StaticProgramSampler outside;

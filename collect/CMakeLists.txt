@@ -1,6 +1,6 @@
 add_library(collect STATIC
-  budget.cc drainer.cc job.cc launcher.cc program.cc run_directory.cc sampler_plan.cc shared_segment.cc
-  signal_relay.cc)
+  budget.cc clocks.cc drainer.cc job.cc launcher.cc program.cc run_directory.cc run_queues.cc
+  sampler_plan.cc shared_segment.cc signal_relay.cc)
 target_link_libraries(collect
   PUBLIC events recording
   PRIVATE binary absl::strings fmt::fmt system::xxhash)

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "collect/drainer.h"
+#include "collect/clocks.h"
 
 namespace stallprof::collect {
 

@@ -4,7 +4,7 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <ctime>
+#include <cstring>
 #include <set>
 #include <utility>
 
@@ -17,7 +17,8 @@ using recording::RecordType;
 bool CanComeFromRing(RecordType type) {
   return (type >= RecordType::kProcessStart && type <= RecordType::kLoss) ||
          (type >= RecordType::kCounts && type <= RecordType::kValue) ||
-         type == RecordType::kPaused || type == RecordType::kThreadStorage;
+         type == RecordType::kPaused || type == RecordType::kThreadStorage ||
+         (type >= RecordType::kSite && type <= RecordType::kRegionVisit);
 }
 
 // Appends the records of `board` that differ from those `seen` last time. False if it is damaged.
@@ -35,16 +36,33 @@ bool AppendChanges(std::string_view board, std::string& seen, std::string& chunk
   return sound && framed;
 }
 
-}  // namespace
-
-std::uint64_t MonotonicNow() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+// The same for a board of slots, of which only those with the image's serial are in use.
+bool AppendChangedSlots(std::string_view board, std::uint32_t serial, std::string& seen,
+                        std::string& chunk) {
+  using recording::kSlotBytes;
+  seen.resize(board.size());
+  for (std::size_t at = 0; at + kSlotBytes <= board.size(); at += kSlotBytes) {
+    std::uint32_t owner = 0;
+    std::memcpy(&owner, &board[at + sizeof(recording::RecordHeader)], sizeof owner);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (owner != serial || seen.compare(at, kSlotBytes, board, at, kSlotBytes) == 0) continue;
+    std::memcpy(&seen[at], &board[at], kSlotBytes);
+    recording::RecordHeader header{};
+    std::memcpy(&header, &seen[at], sizeof header);
+    if (header.bytes == kSlotBytes &&
+        (header.type == RecordType::kTally || header.type == RecordType::kOpenCall)) {
+      chunk.append(seen, at, kSlotBytes);
+    }
+  }
+  return board.size() % kSlotBytes == 0;
 }
 
-Drainer::Drainer(const SharedSegment& segment, std::filesystem::path launch_path)
+}  // namespace
+
+Drainer::Drainer(const SharedSegment& segment, std::filesystem::path launch_path,
+                 const recording::ClockRecord& start)
     : segment_(segment),
+      start_(start),
       launch_path_(std::move(launch_path)),
       ring_is_known_(segment.config().ring_count) {
   // Each chunk needs the same few buffers, which would otherwise be faulted in afresh.
@@ -81,12 +99,17 @@ void Drainer::MarkEndedImages() {
   FindNewRings();  // Those that an image claimed just before it ended.
 }
 
-void Drainer::DrainRing(Ring& ring, std::string& chunk) {
+void Drainer::DrainRing(std::uint32_t serial, Ring& ring, bool with_board, std::string& chunk) {
   if (ring.damaged) return;
   const std::optional<std::size_t> waiting = ring.reader.Waiting();
   const std::size_t before = chunk.size();
   const std::optional<std::string_view> board = ring.reader.Board();
-  bool sound = waiting && board && AppendChanges(*board, ring.board, chunk);
+  recording::RingControl& control = segment_.header().rings[ring.index];
+  bool sound = waiting && board;
+  if (sound && with_board) {
+    sound = control.has_slots != 0 ? AppendChangedSlots(*board, serial, ring.board, chunk)
+                                   : AppendChanges(*board, ring.board, chunk);
+  }
   if (waiting > 0) {
     recording::AppendRecord(chunk, recording::StreamRecord{ring.index});
     const std::size_t start = chunk.size();
@@ -102,7 +125,6 @@ void Drainer::DrainRing(Ring& ring, std::string& chunk) {
     chunk.resize(before);
     return recording::AppendRecord(chunk, LossRecord{LossRecord::kRingDamaged, 0, 1});
   }
-  recording::RingControl& control = segment_.header().rings[ring.index];
   for (const auto& [counter, cause] : {std::pair(&control.lost_samples, LossRecord::kSamples),
                                        {&control.lost_heap_records, LossRecord::kHeapRecords},
                                        {&control.lost_annotations, LossRecord::kAnnotations}}) {
@@ -114,8 +136,10 @@ void Drainer::DrainRing(Ring& ring, std::string& chunk) {
 
 // After one failure a file takes no more, since call paths depend on the records before them.
 void Drainer::Write(std::uint32_t serial, Image& image) {
-  const std::string chunk = std::exchange(image.chunk, {});
+  std::string chunk = std::exchange(image.chunk, {});
   if (chunk.empty()) return;
+  if (!image.file) recording::AppendRecord(chunk, start_);
+  recording::AppendRecord(chunk, ReadBothClocks(segment_.config().has_cpu_ticks));
   absl::Status status;
   if (!image.write_failed && !image.file) {
     absl::StatusOr<recording::FileWriter> file =
@@ -139,9 +163,10 @@ void Drainer::DrainImages(bool may_keep) {
   constexpr std::size_t kChunkBytes = std::size_t{1} << 20;
   for (auto& [serial, image] : images_) {
     for (Ring& ring : image.rings) {
-      DrainRing(ring, image.chunk);
+      DrainRing(serial, ring, image.ended || !may_keep, image.chunk);
       if (image.chunk.size() > kChunkBytes) Write(serial, image);
     }
+    if (!may_keep && image.pid != 0) image.queues.Record(image.pid, image.ended, image.chunk);
     if (image.ended) {
       recording::AppendRecord(image.chunk, recording::ProcessEndRecord{MonotonicNow()});
     }
@@ -149,7 +174,7 @@ void Drainer::DrainImages(bool may_keep) {
     if (!image.ended) continue;
     for (const Ring& ring : image.rings) {
       recording::RingControl& control = segment_.header().rings[ring.index];
-      control.head = control.tail = control.board_bytes = 0;
+      control.head = control.tail = control.board_bytes = control.has_slots = 0;
       control.owner = 0;
       ring_is_known_[ring.index] = false;
     }

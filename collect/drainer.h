@@ -8,17 +8,19 @@
 #include <string>
 #include <vector>
 
+#include "collect/clocks.h"
+#include "collect/run_queues.h"
 #include "collect/shared_segment.h"
 #include "recording/file.h"
 #include "recording/launch.h"
 
 namespace stallprof::collect {
 
-std::uint64_t MonotonicNow();
-
 class Drainer {
  public:
-  Drainer(const SharedSegment& segment, std::filesystem::path launch_path);
+  // `start` is from before the program started.
+  Drainer(const SharedSegment& segment, std::filesystem::path launch_path,
+          const recording::ClockRecord& start);
 
   // Empties every ring, ends the recordings of images that are gone, and frees their rings. It
   // goes on emptying the rings when the disk is full.
@@ -50,17 +52,19 @@ class Drainer {
     std::vector<Ring> rings;
     std::string chunk;  // Not yet written.
     std::optional<recording::FileWriter> file;
+    RunQueues queues;
     bool write_failed = false;
     bool ended = false;
   };
 
   void FindNewRings();
   void MarkEndedImages();
-  void DrainRing(Ring& ring, std::string& chunk);
+  void DrainRing(std::uint32_t serial, Ring& ring, bool with_board, std::string& chunk);
   void Write(std::uint32_t serial, Image& image);
   void DrainImages(bool may_keep);
 
   const SharedSegment& segment_;
+  recording::ClockRecord start_;
   std::filesystem::path launch_path_;
   std::vector<bool> ring_is_known_;
   std::map<std::uint32_t, Image> images_;  // By serial.

@@ -233,6 +233,7 @@ recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
       .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
       .heap_tracked = request.track_heap,
       .budget = request.budget,
+      .trace_limit_bytes = request.trace_limit_bytes,
   };
 }
 
@@ -244,8 +245,10 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   const Job job = FindJob(ProcessEnvironment);
   recording::Launch launch = DescribeLaunch(request, job);
   recording::SamplerConfig config{
+      .trace_limit_bytes = request.trace_limit_bytes,
       .high_vectors_offset = HighVectorsOffset(),
       .track_heap = request.track_heap,
+      .has_cpu_ticks = HasSteadyCpuTicks(),
       .launcher_pid = getpid(),
       .budget_ppm = static_cast<std::uint32_t>(std::lround(1e6 * request.budget)),
       .signal_ns = EstimateSignalNs()};
@@ -265,6 +268,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   const bool is_outside = program->is_static && request.outside != nullptr;
   if (is_outside) SampleFromOutside(request, *directory, segment, *program, launch);
 
+  const recording::ClockRecord start = ReadBothClocks(config.has_cpu_ticks);
   launch.start_ns = MonotonicNow();
   launch.start_unix_ns =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
@@ -282,7 +286,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   }
   DropInheritedDescriptors(STDERR_FILENO);
 
-  Drainer drainer(segment, directory->launch_path);
+  Drainer drainer(segment, directory->launch_path, start);
   recording::Outcome outcome;
   const int status = RecordUntilExit(*pid, segment, drainer, outcome);
   const std::uint64_t foreign_ns = others_cpu_ns + outcome.program_cpu_ns;

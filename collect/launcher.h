@@ -20,8 +20,9 @@ struct LaunchRequest {
   events::Request measures;
   std::filesystem::path directory;  // Empty for the default.
   bool track_heap = true;
-  double budget = kDefaultBudget;     // The share of CPU time that profiling may add.
-  OutsideSampler* outside = nullptr;  // For a static program.
+  double budget = kDefaultBudget;       // The share of CPU time that profiling may add.
+  std::uint64_t trace_limit_bytes = 0;  // 0 for no trace.
+  OutsideSampler* outside = nullptr;    // For a static program.
 };
 
 struct LaunchResult {

@@ -140,6 +140,7 @@ absl::Status Configure(const events::Plan& plan, const events::Machine& machine,
   config.readings = static_cast<std::uint32_t>(lists.first_readings.back());
   config.tick_ns = machine.tick_ns;
   config.ring_bytes = is_fast ? 1 << 20 : lists.sources.size() > 1 ? 1 << 18 : 1 << 17;
+  if (config.trace_limit_bytes != 0) config.ring_bytes = 1 << 20;
   config.ring_count = recording::kMaxRings;
   return absl::OkStatus();
 }

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "collect/drainer.h"
+#include "collect/clocks.h"
 
 namespace stallprof::collect {
 namespace {

@@ -12,6 +12,7 @@
 #include "profile/run_tables.h"
 #include "profile/sample_reader.h"
 #include "profile/sharing_marker.h"
+#include "profile/trace_packer.h"
 #include "profile/variable_finder.h"
 #include "profile/workers.h"
 
@@ -36,7 +37,7 @@ struct Task {
 // What the tasks share. Each goes through the three turns in order, and works by itself in between.
 struct Build {
   Build(const RunFiles& run_files, Database& database, const Progress& on_progress)
-      : files(run_files), progress(on_progress), writer(database) {}
+      : files(run_files), progress(on_progress), writer(database), call_writer(database) {}
 
   void Advance(double bytes) {
     if (!progress) return;
@@ -61,6 +62,7 @@ struct Build {
 
   Turns writing;  // Also for the heaps and the sharing searches of `tables`.
   ProfileWriter writer;
+  CallWriter call_writer;
 };
 
 // Takes one task from its recording to the profile. An image of several batches keeps its turns
@@ -76,8 +78,11 @@ class ImageBuilder {
     Batch last = ReadSamples();
     Name(last);
     EndNaming();
+    const std::vector<PackedSamples::Block> trace = PackTrace();
     Write(last);
     build_.writing.Take(number_);
+    build_.call_writer.Add(calls_.rows);
+    build_.call_writer.AddTrace(trace);
     if (heap_figures_) tables_.heaps.Add(process_, *std::move(heap_figures_));
     build_.writing.Pass(number_);
     build_.Advance(bytes_left_);
@@ -161,6 +166,7 @@ class ImageBuilder {
     first_thread_ = static_cast<Id>(tables_.catalog.threads.size());
     tables_.AddProcess(rank_, *log_);
     regions_ = tables_.counts.AddRegions(rank_.groups, *log_, first_thread_);
+    calls_ = tables_.calls.Add(*log_, modules_, first_thread_);
     heap_.emplace(tables_.BuildHeap(rank_, task_.serial, *log_, modules_));
     if (!reader_) return;
     placer_.emplace(launch(), *log_, modules_, *heap_, reader_->memory(), tables_.code,
@@ -203,6 +209,13 @@ class ImageBuilder {
     build_.status.Update(status_);
     if (!status_.ok()) build_.has_failed = true;
     build_.naming.Pass(number_);
+  }
+
+  std::vector<PackedSamples::Block> PackTrace() {
+    if (!HasStart() || log_->calls.trace_events == 0) return {};
+    TracePacker packer(log_->calls.clock, calls_, rank_.clock_offset_ns, first_thread_);
+    recording::Decode(path(), packer, log_->chunks).IgnoreError();  // It has been read before.
+    return packer.Finish();
   }
 
   // Decides what the samples waited for.
@@ -265,6 +278,7 @@ class ImageBuilder {
   Id process_ = 0;
   Id first_thread_ = 0;
   CountTable::RegionMap regions_;
+  ImageCalls calls_;
   std::optional<Heap> heap_;
   std::optional<Placer> placer_;
   std::optional<ProcessHeap> heap_figures_;
@@ -330,7 +344,9 @@ absl::Status BuildProfile(const RunFiles& files, Database& database, const Progr
   const std::vector<Task> tasks = TasksOf(*ranks);
   RunTasks(tasks.size(), build.workers,
            [&](std::size_t number) { ImageBuilder(build, tasks[number], number).Run(); });
-  return build.status.ok() ? build.tables.Finish(build.writer) : build.status;
+  if (!build.status.ok()) return build.status;
+  build.call_writer.Finish(build.tables.calls.lists());
+  return build.tables.Finish(build.writer);
 }
 
 }  // namespace stallprof::profile

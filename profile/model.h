@@ -36,6 +36,7 @@ struct Run {
   std::int64_t launcher_ns = 0;   // The part of `profiler_ns` that was not in the program.
   std::int64_t estimated_ns = 0;  // What the profiler cost beyond `profiler_ns`.
   double budget = 0;              // Of overhead; 0 if there was none.
+  bool traced = false;
 };
 
 struct Event {
@@ -63,7 +64,8 @@ struct Thread {
   std::int64_t user_ns = 0;
   std::int64_t kernel_ns = 0;
   std::int64_t paused_ns = 0;
-  std::int64_t paused_cpu_ns = 0;  // Known only where there were counters.
+  std::int64_t paused_cpu_ns = 0;         // Known only where there were counters.
+  std::optional<std::int64_t> queued_ns;  // Ready to run, but without a core; a lower bound.
 };
 
 struct Module {

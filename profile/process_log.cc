@@ -17,7 +17,7 @@ float WeightOf(const AllocationRecord& record) {
 
 class LogReader : public ThreadFollower {
  public:
-  explicit LogReader(ProcessLog& log) : log_(log) {}
+  explicit LogReader(ProcessLog& log) : log_(log), calls_(log.calls) {}
 
   void OnProcessStart(const recording::ProcessStartRecord& record) override {
     log_.start = record;
@@ -111,6 +111,30 @@ class LogReader : public ThreadFollower {
     log_.end_noticed_ns = record.noticed_ns;
   }
 
+  void OnSite(const recording::SiteRecord& record, const recording::CallPath& path) override {
+    calls_.OnSite(record, path);
+  }
+
+  void OnOther(recording::RecordType type, std::string_view body) override {
+    recording::QueueRecord queue{};
+    if (type != queue.kType) return calls_.OnOther(type, body, thread());
+    const auto known = recording::Take(body, queue) ? by_tid_.find(queue.tid) : by_tid_.end();
+    if (known != by_tid_.end()) log_.threads[known->second].queued_ns = queue.waited_ns;
+  }
+
+  // A main thread that is in a call at the end was killed there, or is there still. It may have
+  // had no sample for long, so the process was last seen when the launcher last wrote.
+  void EndOpenCalls() {
+    calls_.Finish(owners());
+    for (const CallLog::OpenCall& open : log_.calls.open_calls) {
+      const bool is_main = log_.start && log_.threads[open.thread].start.tid == log_.start->pid;
+      if (is_main && image_cpu_ns_ == 0) Saw(log_.calls.clock.last_ns());
+    }
+    for (const CallLog::OpenCall& open : log_.calls.open_calls) {
+      log_.threads[open.thread].last_seen_ns = log_.last_seen_ns;
+    }
+  }
+
   // A thread cannot read its clock after the kernel has taken it down, which is much of a short
   // one's time. So the threads that ended share what the image's clock has beyond theirs.
   void ShareOutEndings() {
@@ -130,6 +154,7 @@ class LogReader : public ThreadFollower {
   void Saw(std::uint64_t time_ns) { log_.last_seen_ns = std::max(log_.last_seen_ns, time_ns); }
 
   ProcessLog& log_;
+  CallLogReader calls_;
   std::uint64_t image_cpu_ns_ = 0;
   absl::flat_hash_map<std::uint64_t, std::size_t> by_tid_;
   absl::flat_hash_map<std::vector<recording::Frame>, std::uint32_t> sites_;
@@ -146,6 +171,7 @@ absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path,
   if (!end.ok()) return end.status();
   log.file_end = *end;
   reader.ShareOutEndings();
+  reader.EndOpenCalls();
   return log;
 }
 

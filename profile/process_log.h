@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "profile/call_log.h"
 #include "recording/decoder.h"
 
 namespace stallprof::profile {
@@ -30,6 +31,7 @@ struct LoggedThread {
   bool ended = false;
   recording::PausedRecord paused{};
   std::uint64_t estimated_ns = 0;
+  std::optional<std::int64_t> queued_ns;
 };
 
 struct LoggedRegion {
@@ -60,6 +62,7 @@ struct ProcessLog {
   std::vector<std::string> data_names;
   std::map<std::uint32_t, LoggedRegion> regions;  // By id.
   std::vector<recording::LossRecord> losses;
+  CallLog calls;
   std::uint64_t samples = 0;
   std::uint64_t values = 0;
   std::uint64_t last_seen_ns = 0;
@@ -86,6 +89,7 @@ class ThreadFollower : public recording::RecordVisitor {
     const auto owner = owners_.find(stream_);
     return owner == owners_.end() ? std::nullopt : std::optional(owner->second);
   }
+  const absl::flat_hash_map<std::uint64_t, std::uint32_t>& owners() const { return owners_; }
 
  private:
   std::uint64_t stream_ = 0;

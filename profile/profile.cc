@@ -6,6 +6,7 @@
 
 #include "profile/sample_codec.h"
 #include "profile/schema.h"
+#include "profile/sql_lists.h"
 #include "profile/workers.h"
 
 namespace stallprof::profile {
@@ -22,24 +23,6 @@ std::size_t WorkersFor(const std::vector<StoredBlock>& blocks) {
   double rows = 0;
   for (const StoredBlock& block : blocks) rows += static_cast<double>(block.rows);
   return rows < 2e5 || rows < 500 * static_cast<double>(blocks.size()) ? 1 : WorkerCount();
-}
-
-template <typename Fields>
-bool NextRow(Statement& select, std::int64_t& id, Fields fields) {
-  return std::apply([&](auto&... values) { return select.Next(id, values...); }, fields);
-}
-
-// False if the ids do not count up from 0.
-template <typename Row, typename Fields>
-bool ReadList(Database& database, const TableSchema& table, std::vector<Row>& rows, Fields fields) {
-  Statement select(database, fmt::format("SELECT * FROM {} ORDER BY id", table.name));
-  std::int64_t id = 0;
-  Row row{};
-  while (NextRow(select, id, fields(row))) {
-    if (id != std::ssize(rows)) return false;
-    rows.push_back(row);
-  }
-  return true;
 }
 
 }  // namespace
@@ -184,7 +167,7 @@ absl::Status Profile::ReadStatus() const {
 bool Profile::has_roll_ups() const { return schema_ >= kFieldTotalsTable.since; }
 
 absl::Status Profile::ForEachFieldTotal(absl::FunctionRef<void(const FieldTotal&)> visit) const {
-  Statement select(*database_, fmt::format("SELECT * FROM {} ORDER BY id", kFieldTotalsTable.name));
+  Statement select(*database_, SelectAll(kFieldTotalsTable));
   std::int64_t id = 0;
   for (FieldTotal total{}; NextRow(select, id, kFieldTotalFields(total));) {
     if (!Holds(total.event, total.path, total.bucket) ||

@@ -54,6 +54,12 @@ class Profile {
     return catalog_.functions[LocationOf(path).function];
   }
 
+  // For the readers of further tables.
+  std::int64_t schema() const { return schema_; }
+  Database& database() const { return *database_; }
+  absl::Status ReadStatus() const;
+  absl::Status Damaged(const std::string& cause) const;
+
  private:
   Profile() = default;
   bool IsSound() const;
@@ -64,8 +70,6 @@ class Profile {
   template <typename Row>
   absl::Status ForEachRow(const char* table, const Window& window,
                           absl::FunctionRef<void(Id, const Row&)> visit) const;
-  absl::Status ReadStatus() const;
-  absl::Status Damaged(const std::string& cause) const;
 
   std::string name_;
   std::int64_t schema_ = 0;

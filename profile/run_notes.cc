@@ -93,6 +93,37 @@ std::string DescribeLoss(LossRecord::Cause cause, std::uint32_t error, std::uint
     case LossRecord::kPapiFailed:
       return fmt::format("Counts of papi:: events are missing in {} threads: {}", count,
                          DescribePapiFailure(static_cast<recording::PapiFailure>(error)));
+    case LossRecord::kCalls:
+      return fmt::format(
+          "At least {} calls of MPI, OpenMP or I/O were not counted because a buffer was full.",
+          count);
+    case LossRecord::kSiteLimit:
+      return fmt::format(
+          "{} threads made timed calls by more than 3,072 call paths. The later ones are known by "
+          "their nearest caller alone.",
+          count);
+    case LossRecord::kTallyLimit:
+      return fmt::format(
+          "{} threads had more than 12,288 combinations of call site, file, peer and size. The "
+          "later ones are counted by call site alone.",
+          count);
+    case LossRecord::kTraceFull:
+      return fmt::format(
+          "The trace reached its limit in {} launches and stopped there; sampling and counting "
+          "went "
+          "on. Raise --trace-limit, or trace a shorter run.",
+          count);
+    case LossRecord::kTraceOverrun:
+      return fmt::format(
+          "The trace stopped early in {} launches, which could not write it fast enough; sampling "
+          "and counting went on. Choose a faster disk with -o.",
+          count);
+    case LossRecord::kForeignMpi:
+      return "The program's MPI is not the one that its launcher was expecting, so its calls were "
+             "sampled but not counted. Set STALLPROF_MPI to openmpi or mpich.";
+    case LossRecord::kOpenMpUnseen:
+      return "The program's OpenMP runtime could not be followed, so its regions were only "
+             "sampled.";
     case LossRecord::kRingDamaged:
       return fmt::format(
           "The program overwrote {} of the profiler's buffers, whose later samples are missing. "

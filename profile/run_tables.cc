@@ -41,6 +41,7 @@ void RunTables::AddRanks(std::vector<Rank>& ranks) {
   run.command = first.command;
   run.ranks = first.parallel ? std::ssize(ranks) : 0;
   run.imported = first.imported;
+  run.traced = first.trace_limit_bytes != 0;
   run.start_unix_ns = std::numeric_limits<std::int64_t>::max();
   for (const Rank& rank : ranks) {
     run.start_unix_ns =
@@ -96,9 +97,16 @@ void RunTables::AddProcess(Rank& rank, const ProcessLog& log) {
   catalog.run.wall_ns = std::max(catalog.run.wall_ns, rank.RunTime(log.last_seen_ns));
   std::int64_t& images = rank.images_by_pid[log.start->pid];
   if (log.start->forked_from != 0) images = 0;
+  // Under `stallprof run mpirun`, only MPI itself knows the ranks.
+  std::optional<std::int64_t> number;
+  if (launch.parallel) {
+    number = launch.rank;
+  } else if (log.calls.world && log.calls.world->ranks > 1) {
+    number = log.calls.world->rank;
+    ++catalog.run.ranks;
+  }
   catalog.processes.push_back(
-      {launch.host, launch.parallel ? std::optional<std::int64_t>(launch.rank) : std::nullopt,
-       log.start->pid, images++, program == nullptr ? "" : program->path});
+      {launch.host, number, log.start->pid, images++, program == nullptr ? "" : program->path});
   for (const LoggedThread& thread : log.threads) {
     // The exact total is split as the ticks fell, which is what getrusage does.
     const auto since_start = [&thread](std::uint64_t recording::CpuClocks::*clock) {
@@ -118,7 +126,7 @@ void RunTables::AddProcess(Rank& rank, const ProcessLog& log) {
                                rank.RunTime(thread.start.time_ns), end_ns,
                                static_cast<std::int64_t>(total_ns) - kernel_ns, kernel_ns,
                                static_cast<std::int64_t>(thread.paused.wall_ns),
-                               static_cast<std::int64_t>(thread.paused.cpu_ns)});
+                               static_cast<std::int64_t>(thread.paused.cpu_ns), thread.queued_ns});
     rank.thread_cpu_ns += static_cast<std::int64_t>(total_ns);
     catalog.run.profiler_ns += static_cast<std::int64_t>(thread.sampler_ns);
     catalog.run.estimated_ns += static_cast<std::int64_t>(thread.estimated_ns);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "profile/bucket_table.h"
+#include "profile/call_table.h"
 #include "profile/code_table.h"
 #include "profile/count_table.h"
 #include "profile/heap.h"
@@ -57,6 +58,7 @@ class RunTables {
   BucketTable buckets{catalog, code};
   HeapTable heaps{catalog, code, buckets};
   CountTable counts{catalog};
+  CallTable calls{catalog, code};
   RunNotes notes;
 
  private:

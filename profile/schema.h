@@ -11,7 +11,7 @@
 
 namespace stallprof::profile {
 
-constexpr std::int64_t kSchemaVersion = 4;           // PRAGMA user_version
+constexpr std::int64_t kSchemaVersion = 5;           // PRAGMA user_version
 constexpr std::int64_t kApplicationId = 0x53545046;  // "STPF"
 
 constexpr TableSchema kRunTable{
@@ -19,14 +19,14 @@ constexpr TableSchema kRunTable{
     "start_unix_ns INTEGER, wall_ns INTEGER, ranks INTEGER, lost_samples INTEGER, "
     "profiler_ns INTEGER, live INTEGER, recordings TEXT, imported INTEGER, cpu TEXT, "
     "sve_bits INTEGER, threads_per_core INTEGER, why_uncounted TEXT, launcher_ns INTEGER, "
-    "estimated_ns INTEGER, budget REAL"};
+    "estimated_ns INTEGER, budget REAL, traced INTEGER"};
 
 template <typename RunType>
 auto RunFields(RunType& run) {
   return std::tie(run.start_unix_ns, run.wall_ns, run.ranks, run.lost_samples, run.profiler_ns,
                   run.live, run.recordings, run.imported, run.cpu, run.sve_bits,
                   run.threads_per_core, run.why_uncounted, run.launcher_ns, run.estimated_ns,
-                  run.budget);
+                  run.budget, run.traced);
 }
 
 constexpr TableSchema kTotalsTable{
@@ -86,10 +86,11 @@ void ForEachList(CatalogType& catalog, Visit visit) {
         [](auto& p) { return std::tie(p.host, p.rank, p.pid, p.exec_number, p.program); });
   visit({"threads",
          "process_id INTEGER, tid INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER, "
-         "user_ns INTEGER, kernel_ns INTEGER, paused_ns INTEGER, paused_cpu_ns INTEGER"},
+         "user_ns INTEGER, kernel_ns INTEGER, paused_ns INTEGER, paused_cpu_ns INTEGER, "
+         "queued_ns INTEGER"},
         catalog.threads, [](auto& t) {
           return std::tie(t.process, t.tid, t.name, t.start_ns, t.end_ns, t.user_ns, t.kernel_ns,
-                          t.paused_ns, t.paused_cpu_ns);
+                          t.paused_ns, t.paused_cpu_ns, t.queued_ns);
         });
   visit({"modules", "name TEXT, path TEXT, build_id TEXT"}, catalog.modules,
         [](auto& m) { return std::tie(m.name, m.path, m.build_id); });

@@ -18,14 +18,6 @@ Database& Begin(Database& database) {
   return database;
 }
 
-// Creates the table, and returns the statement that adds a row to it.
-std::string Create(Database& database, const TableSchema& table) {
-  database.Execute(
-      fmt::format("CREATE TABLE {} (id INTEGER PRIMARY KEY, {})", table.name, table.columns));
-  const std::vector<char> places(2 + std::ranges::count(std::string_view(table.columns), ','), '?');
-  return fmt::format("INSERT INTO {} VALUES ({})", table.name, fmt::join(places, ", "));
-}
-
 template <typename Row>
 void Pack(Id thread, std::span<const Row> rows, std::vector<PackedSamples::Block>& blocks) {
   while (!rows.empty()) {
@@ -53,12 +45,9 @@ void PackedSamples::Add(Id thread, std::span<const Interval> intervals) {
   Pack(thread, intervals, intervals_);
 }
 
-ProfileWriter::Appender::Appender(Database& database, const TableSchema& table)
-    : insert_(database, Create(database, table)) {}
-
-void ProfileWriter::Appender::AddBlocks(std::span<const PackedSamples::Block> blocks) {
+void AddBlocks(Appender& table, std::span<const PackedSamples::Block> blocks) {
   for (const PackedSamples::Block& block : blocks) {
-    Add(block.thread, block.first_ns, block.last_ns, block.rows, block.data);
+    table.Add(block.thread, block.first_ns, block.last_ns, block.rows, block.data);
   }
 }
 
@@ -73,9 +62,9 @@ ProfileWriter::ProfileWriter(Database& database)
 }
 
 void ProfileWriter::Add(const PackedSamples& packed) {
-  samples_.AddBlocks(packed.samples_);
-  contended_.AddBlocks(packed.contended_);
-  intervals_.AddBlocks(packed.intervals_);
+  AddBlocks(samples_, packed.samples_);
+  AddBlocks(contended_, packed.contended_);
+  AddBlocks(intervals_, packed.intervals_);
   totals_.Add(packed.totals_);
   field_totals_.Add(packed.field_totals_);
 }
@@ -86,23 +75,15 @@ void ProfileWriter::AddPoint(Id thread, std::int64_t time_ns, const std::string&
 }
 
 void ProfileWriter::AddHeapSite(const HeapSite& site) {
-  std::apply([this](const auto&... values) { heap_sites_.Add(values...); }, kHeapSiteFields(site));
-}
-
-template <typename Rows, typename Fields>
-void ProfileWriter::WriteList(const TableSchema& table, const Rows& rows, Fields fields) {
-  Appender list(database_, table);
-  for (const auto& row : rows) {
-    std::apply([&list](const auto&... values) { list.Add(values...); }, fields(row));
-  }
+  heap_sites_.AddFields(kHeapSiteFields(site));
 }
 
 absl::Status ProfileWriter::Finish(const Catalog& catalog) {
-  WriteList(kTotalsTable, totals_.Sorted(), kTotalFields);
-  WriteList(kFieldTotalsTable, field_totals_.Sorted(catalog), kFieldTotalFields);
-  WriteList(kRunTable, std::span(&catalog.run, 1), RunFields<const Run>);
+  WriteList(database_, kTotalsTable, totals_.Sorted(), kTotalFields);
+  WriteList(database_, kFieldTotalsTable, field_totals_.Sorted(catalog), kFieldTotalFields);
+  WriteList(database_, kRunTable, std::span(&catalog.run, 1), RunFields<const Run>);
   ForEachList(catalog, [this](const TableSchema& table, const auto& rows, auto fields) {
-    WriteList(table, rows, fields);
+    WriteList(database_, table, rows, fields);
   });
   database_.Execute("COMMIT");
   return database_.status();

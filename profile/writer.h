@@ -10,6 +10,7 @@
 #include "profile/database.h"
 #include "profile/field_totals.h"
 #include "profile/model.h"
+#include "profile/sql_lists.h"
 
 namespace stallprof::profile {
 
@@ -38,6 +39,8 @@ class PackedSamples {
   FieldTotals field_totals_;
 };
 
+void AddBlocks(Appender& table, std::span<const PackedSamples::Block> blocks);
+
 class ProfileWriter {
  public:
   explicit ProfileWriter(Database& database);
@@ -48,25 +51,6 @@ class ProfileWriter {
   absl::Status Finish(const Catalog& catalog);
 
  private:
-  // A table whose rows come one by one.
-  class Appender {
-   public:
-    Appender(Database& database, const TableSchema& table);
-
-    template <typename... Values>
-    void Add(const Values&... values) {
-      insert_.Insert(rows_++, values...);
-    }
-    void AddBlocks(std::span<const PackedSamples::Block> blocks);
-
-   private:
-    Statement insert_;
-    std::int64_t rows_ = 0;
-  };
-
-  template <typename Rows, typename Fields>
-  void WriteList(const TableSchema& table, const Rows& rows, Fields fields);
-
   Database& database_;
   Appender samples_;
   Appender contended_;

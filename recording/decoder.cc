@@ -6,16 +6,10 @@
 #include <cstring>
 #include <vector>
 
+#include "recording/call_records.h"
+
 namespace stallprof::recording {
 namespace {
-
-template <typename Plain>
-bool Take(std::string_view& bytes, Plain& value) {
-  if (bytes.size() < sizeof value) return false;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes.remove_prefix(sizeof value);
-  return true;
-}
 
 std::string_view UpToZero(std::string_view text) { return text.substr(0, text.find('\0')); }
 
@@ -52,7 +46,7 @@ class Decoder {
       case RecordType::kSample:
         return Sample(body);
       case RecordType::kAllocation:
-        return Allocation(body);
+        return WithPath(body, &RecordVisitor::OnAllocation);
       case RecordType::kCounts:
         return Counts(body);
       case RecordType::kRegionMark:
@@ -63,7 +57,10 @@ class Decoder {
         return WithText(body, &RecordVisitor::OnDataName);
       case RecordType::kValue:
         return WithText(body, &RecordVisitor::OnValue);
+      case RecordType::kSite:
+        return WithPath(body, &RecordVisitor::OnSite);
       default:
+        visitor_.OnOther(type, body);
         return true;
     }
   }
@@ -151,11 +148,13 @@ class Decoder {
     return true;
   }
 
-  bool Allocation(std::string_view body) {
-    AllocationRecord record{};
+  template <typename Record>
+  bool WithPath(std::string_view body,
+                void (RecordVisitor::*visit)(const Record&, const CallPath&)) {
+    Record record{};
     CallPath path{};
     if (!Take(body, record) || !Path(record.path, body, path)) return false;
-    visitor_.OnAllocation(record, path);
+    (visitor_.*visit)(record, path);
     return true;
   }
 

@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -14,6 +15,8 @@
 #include "recording/records.h"
 
 namespace stallprof::recording {
+
+struct SiteRecord;
 
 struct CallPath {
   std::span<const Frame> frames;  // Outermost first.
@@ -60,9 +63,21 @@ class RecordVisitor {
   virtual void OnValue(const ValueRecord& /*record*/, std::string_view /*name*/) {}
   virtual void OnLoss(const LossRecord& /*record*/) {}
   virtual void OnProcessEnd(const ProcessEndRecord& /*record*/) {}
+  virtual void OnSite(const SiteRecord& /*record*/, const CallPath& /*path*/) {}
+  // The other records of call_records.h, and those of unknown types. See Take.
+  virtual void OnOther(RecordType /*type*/, std::string_view /*body*/) {}
 };
 
-// Skips records of unknown types. Stops after `max_chunks`, so that two passes over a file that
+// Takes a record, or a part of one, off the front of `bytes`. False if they are too few.
+template <typename Plain>
+bool Take(std::string_view& bytes, Plain& value) {
+  if (bytes.size() < sizeof value) return false;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return true;
+}
+
+// Stops after `max_chunks`, so that two passes over a file that
 // is still growing can see the same records; `max_chunks` is then set to the number read.
 absl::StatusOr<FileEnd> Decode(const std::filesystem::path& path, RecordVisitor& visitor,
                                std::size_t& max_chunks);

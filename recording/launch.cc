@@ -22,7 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Launch, command, host, architect
                                                 start_ns, start_unix_ns, l2_bytes, page_bytes,
                                                 heap_tracked, imported, cpu, sve_bits,
                                                 threads_per_core, landing, events, groups, metrics,
-                                                why_uncounted, notes, remarks, budget, from_outside)
+                                                why_uncounted, notes, remarks, budget, from_outside,
+                                                trace_limit_bytes, mpi)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Outcome, end_ns, exit_code, signal, program_cpu_ns,
                                                 launcher_cpu_ns, unwritten_samples,
                                                 processes_remain, notes)

@@ -61,7 +61,9 @@ struct Launch {
   std::uint64_t l2_bytes = 0;       // 0 if unknown.
   std::uint64_t page_bytes = 0;
   bool heap_tracked = true;
-  double budget = 0;          // Of overhead, as a share of CPU time; 0 if there was none.
+  double budget = 0;                    // Of overhead, as a share of CPU time; 0 if there was none.
+  std::uint64_t trace_limit_bytes = 0;  // 0 without a trace.
+  std::string mpi;                      // The ABI whose add-on was preloaded, if any.
   bool imported = false;      // From a perf.data file, which has no clocks of threads and no heap.
   bool from_outside = false;  // By stack snapshots, with no sampler in the program.
   std::string cpu;            // These three are an events::Cpu.

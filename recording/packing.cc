@@ -47,12 +47,12 @@ struct Field {
 
 bool HasText(RecordType type) {
   return type == RecordType::kModule || type == RecordType::kFileMapping ||
-         type == RecordType::kLaunch || type == RecordType::kOutcome;
+         type == RecordType::kLaunch || type == RecordType::kOutcome || type == RecordType::kObject;
 }
 
 bool StartsWithTime(RecordType type) {
   return (type >= RecordType::kThreadStart && type <= RecordType::kRelease) ||
-         type == RecordType::kValue;
+         type == RecordType::kValue || type == RecordType::kCall;
 }
 
 // The word that holds a record's PathDelta, or 0.

@@ -31,6 +31,19 @@ enum class RecordType : std::uint32_t {
   kRegion = 18,
   kPaused = 19,
   kThreadStorage = 20,
+  kClock = 21,  // From here on, see call_records.h.
+  kQueue = 22,
+  kSite = 23,
+  kObject = 24,
+  kTally = 25,
+  kOpenCall = 26,
+  kCall = 27,
+  kWorld = 28,
+  kTopology = 29,
+  kTraceCost = 30,
+  kOrigin = 31,
+  kRegionVisit = 32,
+  kLoad = 33,
 };
 
 struct RecordHeader {
@@ -309,6 +322,13 @@ struct LossRecord {
     kRegionsUncounted = 11,  // A thread could not keep its counters open, because of `error`.
     kTruncated = 12,         // An SPE buffer filled up, which ends its event.
     kPapiFailed = 13,        // A thread's papi:: events stopped; `error` is a PapiFailure.
+    kCalls = 14,             // Timed calls for which there was no room.
+    kSiteLimit = 15,         // A thread made calls by too many paths.
+    kTallyLimit = 16,        // A thread had too many files, peers and sizes.
+    kTraceFull = 17,
+    kTraceOverrun = 18,  // The launcher did not keep up with the trace.
+    kForeignMpi = 19,    // The program's MPI is not of the add-on's ABI.
+    kOpenMpUnseen = 20,  // Its OpenMP runtime could not be followed; `error` says why.
   };
   Cause cause;
   std::uint32_t error;

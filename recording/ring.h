@@ -25,6 +25,9 @@ struct alignas(64) RingControl {
   // updates in place, and that the launcher copies whenever they have changed. Totals on a board
   // cost no room as they grow, and are exact even when the program is killed.
   std::atomic<std::uint64_t> board_bytes;
+  // Not 0 if that board is of slots, kSlotBytes each, which many threads claim and fill in any
+  // order.
+  std::atomic<std::uint64_t> has_slots;
 };
 
 // `pid` is 0 for a process in another PID namespace, which the launcher cannot watch.
@@ -52,15 +55,21 @@ class RingWriter {
   RingWriter(RingControl* control, std::byte* data, std::size_t bytes)
       : control_(control), data_(data), bytes_(bytes) {}
 
-  // Starts a record with `tail_bytes` more to be appended. False if there is no room.
-  template <typename Record>
-  bool Begin(const Record& record, std::size_t tail_bytes, Priority priority) {
-    const std::size_t bytes = sizeof(RecordHeader) + sizeof record + tail_bytes;
+  // Starts a record whose body is to be appended. False if there is no room.
+  bool Begin(RecordType type, std::size_t body_bytes, Priority priority) {
+    const std::size_t bytes = sizeof(RecordHeader) + body_bytes;
     const std::size_t limit = bytes_ / 8 * static_cast<std::size_t>(priority);
     const std::uint64_t used = head_ - control_->tail.load(std::memory_order_acquire);
     if (used > limit || bytes > limit - used) return false;
-    const RecordHeader header{Record::kType, static_cast<std::uint32_t>(bytes)};
+    const RecordHeader header{type, static_cast<std::uint32_t>(bytes)};
     Append(&header, sizeof header);
+    return true;
+  }
+
+  // With `tail_bytes` more to be appended.
+  template <typename Record>
+  bool Begin(const Record& record, std::size_t tail_bytes, Priority priority) {
+    if (!Begin(Record::kType, sizeof record + tail_bytes, priority)) return false;
     Append(&record, sizeof record);
     return true;
   }

@@ -56,6 +56,8 @@ struct SourceConfig {
 
 // Beside the sampler, which loads it only for a `papi::` event.
 constexpr const char* kPapiAddOn = "libstallprof-papi.so";
+// Likewise, with the ABI's name and ".so". The launcher preloads the one that the program needs.
+constexpr const char* kMpiAddOnPrefix = "libstallprof-mpi-";
 constexpr const char* kPapiCpuComponent = "perf_event";
 constexpr std::size_t kMaxPapiEvents = 8;
 constexpr std::size_t kPapiNameBytes = 256;
@@ -72,12 +74,14 @@ struct SamplerConfig {
   std::uint64_t token;
   std::uint64_t pid_namespace;  // The launcher's, as an inode number.
   std::uint64_t tick_ns;
+  std::uint64_t trace_limit_bytes;  // 0 without a trace.
   std::uint32_t ring_bytes;
   std::uint32_t ring_count;
   std::uint32_t source_count;
   std::uint32_t readings;
   std::uint32_t high_vectors_offset;  // Of zmm16 in x86's saved state; 0 if there is none.
   bool track_heap;
+  bool has_cpu_ticks;  // Otherwise calls are timed by the clock, and ticks are nanoseconds.
   std::int32_t launcher_pid;
   std::uint32_t papi_event_count;
   bool papi_counter_overflows;  // A hardware one.
@@ -128,6 +132,8 @@ struct SegmentHeader {
   // An image is on its way, though nothing is attached, while the first is the later of these.
   std::atomic<std::uint64_t> last_exec_ns;
   std::atomic<std::uint64_t> last_arrival_ns;
+  std::atomic<std::uint32_t> trace_stopped;
+  alignas(64) std::atomic<std::uint64_t> trace_bytes;
   std::array<RingControl, kMaxRings> rings;
 };
 

@@ -1,8 +1,9 @@
 add_library(sampler SHARED
-  api_hooks.cc bytes.cc call_path.cc cpu_timer.cc environment.cc exec_hooks.cc handler.cc heap.cc
+  api_hooks.cc bytes.cc call_path.cc calls.cc cpu_timer.cc environment.cc exec_hooks.cc handler.cc heap.cc
   malloc_hooks.cc mmap_hooks.cc modules.cc new_hooks.cc next.cc papi_source.cc perf_source.cc
   region_counters.cc regions.cc sample_writer.cc sandbox_hooks.cc signal_hooks.cc
-  signals.cc symbols.cc system.cc thread.cc thread_hooks.cc tracked_blocks.cc wait_hooks.cc
+  signals.cc sites.cc slots.cc symbols.cc system.cc thread.cc thread_hooks.cc trace.cc
+  tracked_blocks.cc wait_hooks.cc
   process.cc)  # Last, as hot.h needs.
 stallprof_in_process(sampler)
 if(STALLPROF_ARCH STREQUAL x86_64)

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "api/stallprof/stallprof.h"
+#include "sampler/calls.h"
 #include "sampler/next.h"
 #include "sampler/regions.h"
 #include "sampler/system.h"
@@ -66,14 +67,16 @@ void SetPaused(int paused) {
 }
 
 constexpr stallprof_table_ kTable{5, BeginRegion, EndRegion, NameData, GiveValue, SetPaused};
+constexpr CallTable kCallTable{BeginCall, CountTransfer, CountTransferOf, LinkCall,
+                               EndCall,   EndPoll,       IsTracing,       WriteRecord};
 
 }  // namespace
 
 STALLPROF_HOOK std::size_t confstr(int query, char* answer, std::size_t bytes) noexcept {
-  const void* const table = &kTable;
-  if (query != STALLPROF_TABLE_QUERY_ || bytes != sizeof table) {
-    return Next().confstr(query, answer, bytes);
-  }
+  const void* table = nullptr;
+  if (query == STALLPROF_TABLE_QUERY_) table = &kTable;
+  if (query == CallTable::kQuery) table = &kCallTable;
+  if (table == nullptr || bytes != sizeof table) return Next().confstr(query, answer, bytes);
   std::memcpy(answer, &table, bytes);
   return bytes;
 }

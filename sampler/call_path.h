@@ -16,6 +16,8 @@ struct StackBounds {
   std::uint64_t high;
 };
 
+extern constinit unwind::RuleCache rule_cache __attribute__((visibility("hidden")));
+
 // One per ring, used by whoever holds that ring's RingAccess.
 class PathRecorder {
  public:

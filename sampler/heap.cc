@@ -90,7 +90,7 @@ void ChargeSkippedCalls(ThreadState& state, std::size_t bytes) {
   }
   const std::uint64_t cost_ns = Now() - record.time_ns;
   state.own_time.AddWallTime(cost_ns);
-  ring.AwaitRoom(ring.state().heap_patience_ns);
+  ring.AwaitRoom(ring.state().patience_ns);
   return cost_ns;
 }
 
@@ -165,7 +165,7 @@ void RecordRelease(std::uint64_t time_ns, std::uintptr_t address, std::size_t un
   }
   constexpr std::uint64_t kReleaseNs = 500;  // With cold caches.
   ring.state().own_time.AddEstimated(kReleaseNs);
-  ring.AwaitRoom(ring.state().heap_patience_ns);
+  ring.AwaitRoom(ring.state().patience_ns);
 }
 
 void RecordAnonymousMapping(const void* address, std::size_t bytes) {

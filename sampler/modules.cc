@@ -200,10 +200,11 @@ bool HasBuildId(const Module& module, const void* bytes) {
 
 ModuleRecord::Role RoleOf(const link_map& map) {
   if (&map == _r_debug.r_map) return ModuleRecord::kProgram;
-  if (&map == OwnModule()) return ModuleRecord::kSampler;
+  const std::string_view path = map.l_name;
+  const bool is_add_on = path.find(recording::kMpiAddOnPrefix) != path.npos;
+  if (&map == OwnModule() || is_add_on) return ModuleRecord::kSampler;
   if (map.l_addr == _r_debug.r_ldbase) return ModuleRecord::kLoader;
-  return std::string_view(map.l_name).starts_with("linux-vdso") ? ModuleRecord::kVdso
-                                                                : ModuleRecord::kLibrary;
+  return path.starts_with("linux-vdso") ? ModuleRecord::kVdso : ModuleRecord::kLibrary;
 }
 
 LoadedElf PermanentElf(const link_map& map, ModuleRecord::Role role) {
@@ -259,7 +260,7 @@ void FindPermanentModules() {
                          permanent.begin() + permanent_count + 1);
       *place = {module->code_start, module};
       ++permanent_count;
-      if (role == ModuleRecord::kSampler) sampler_module = module;
+      if (map == OwnModule()) sampler_module = module;
       if (role == ModuleRecord::kProgram) program_module = module;
     }
     if (map == next_functions.last_permanent_module) break;

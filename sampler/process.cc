@@ -18,6 +18,7 @@
 #include "sampler/papi_source.h"
 #include "sampler/regions.h"
 #include "sampler/signals.h"
+#include "sampler/slots.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
 
@@ -146,6 +147,7 @@ void RestartInChild() {
   if (process.sampling == &kNotSampling) return;
   ForgetParentPapi();
   const ParentThread parent = ForgetParentThreads();
+  ForgetParentSlots();
   ReannounceModules();
   StartFirstThread(Register(), parent.stack);
   if (parent.regions == nullptr || current_thread == nullptr) return;

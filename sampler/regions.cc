@@ -7,6 +7,7 @@
 #include <new>
 
 #include "api/stallprof/stallprof.h"
+#include "sampler/hook_entry.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
 
@@ -50,30 +51,9 @@ std::string_view NameOf(const char* text, std::size_t length) {
   return {text, size};
 }
 
-// Keeps out a signal handler of the program's that interrupts a hook. One that jumped out of the
-// hook has left a holder that the stack has since drawn back from.
-class Regions::Entry {
+class Regions::Entry : public HookEntry {
  public:
-  explicit Entry(Regions& regions) : regions_(regions) {
-    const auto here = reinterpret_cast<std::uintptr_t>(this);
-    const StackBounds stack = regions.state_->stack;
-    granted_ = regions.holder_ == 0 ||
-               (regions.holder_ <= here && regions.holder_ > stack.low && here < stack.high);
-    if (granted_) regions.holder_ = here;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
-  ~Entry() {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (granted_) regions_.holder_ = 0;
-  }
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
-
-  explicit operator bool() const { return granted_; }
-
- private:
-  Regions& regions_;
-  bool granted_;
+  explicit Entry(Regions& regions) : HookEntry(regions.holder_, regions.state_->stack) {}
 };
 
 Regions* Regions::Of(ThreadState& state) {

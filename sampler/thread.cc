@@ -12,6 +12,7 @@
 #include "sampler/regions.h"
 #include "sampler/signals.h"
 #include "sampler/system.h"
+#include "sampler/thread_calls.h"
 
 namespace stallprof::sampler {
 namespace {
@@ -34,7 +35,7 @@ ThreadState* NewState(std::size_t index) {
   Syscall(SYS_mprotect, memory, kGuardBytes, PROT_NONE);
   auto* state = new (memory + kBelow) ThreadState;  // Leaves the large arrays untouched.
   state->index = index;
-  state->heap_patience_ns = 100'000'000;
+  state->patience_ns = 100'000'000;
   state->blocks.Reset(Now(), process.config.budget_ppm);
   return state;
 }
@@ -59,6 +60,7 @@ bool ClaimRing(ThreadState& state) {
   state.ring = recording::RingWriter(fresh.control, fresh.data, process.config.ring_bytes);
   state.ring_serial = process.serial;
   state.path.ForgetPrevious();
+  if (state.calls != nullptr) state.calls->Forget();
   return true;
 }
 
@@ -115,6 +117,7 @@ void OnThreadExit(void* value) {
   current_thread = nullptr;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   state.TakeBackRing(state.stack.high - 1);  // A cancellation may have cut a hook short.
+  if (state.calls != nullptr) state.calls->Finish();
   EndPapiThread(state);
   StopSources(state);
   RemoveSignalStack(state.signal_stack());
@@ -180,6 +183,12 @@ void RingAccess::AwaitRoom(std::uint64_t& patience_ns) {
     WakeLauncher();
     Syscall(SYS_nanosleep, &kNap, nullptr);
     patience_ns -= std::min(patience_ns, Now() - since_ns);
+  }
+}
+
+void RecordLoss(recording::LossRecord::Cause cause) {
+  if (RingAccess ring = RingAccess::ForHook()) {
+    ring.Write(recording::LossRecord{cause, 0, 1}, {}, recording::RingWriter::Priority::kBulk);
   }
 }
 

@@ -20,6 +20,7 @@
 namespace stallprof::sampler {
 
 class Regions;
+class ThreadCalls;
 
 // Lives in zeroed memory of its own, above the thread's signal stack and the handler's stack. When
 // its thread ends it passes, with its ring, to a later thread.
@@ -49,13 +50,14 @@ struct alignas(64) ThreadState {
   std::byte* papi_stack_top;    // Null until a thread here has called PAPI.
   Regions* regions;             // Null until a thread here has used one.
   std::uint32_t marked_region;  // The last that the ring was told of.
+  ThreadCalls* calls;           // Null until a thread here has made a timed call.
 
   PathRecorder path;  // A sample reads little past the start of this.
 
   BlockSampler blocks;
   std::uint64_t earned_at_ns;  // When, and at what CPU time, the budgets were last filled.
   std::uint64_t earned_cpu_ns;
-  std::uint64_t heap_patience_ns;  // What is left, of all the waits for room in the ring.
+  std::uint64_t patience_ns;  // What is left, of all the waits for room in the ring.
 
   // Handed from pthread_create to the new thread.
   void* (*routine)(void*);
@@ -118,13 +120,30 @@ class RingAccess {
   bool Write(
       const Record& record, std::string_view text = {},
       recording::RingWriter::Priority priority = recording::RingWriter::Priority::kEssential) {
+    return WriteBytes(Record::kType, {reinterpret_cast<const char*>(&record), sizeof record}, text,
+                      priority);
+  }
+
+  // `body` is whole words.
+  bool WriteBytes(recording::RecordType type, std::string_view body, std::string_view text,
+                  recording::RingWriter::Priority priority) {
     const std::size_t padded = recording::PadToWord(text.size());
-    if (!state_->ring.Begin(record, padded, priority)) return false;
+    if (!state_->ring.Begin(type, body.size() + padded, priority)) return false;
+    state_->ring.Append(body.data(), body.size());
     for (std::size_t at = 0; at < padded; at += 8) {
       std::array<char, 8> word{};
       std::memcpy(word.data(), text.data() + at, std::min(word.size(), text.size() - at));
       state_->ring.Append(word.data(), word.size());
     }
+    Commit();
+    return true;
+  }
+
+  // For records that can come in floods.
+  template <typename Record>
+  bool WriteWords(const Record& record, const void* words, std::size_t bytes) {
+    if (!state_->ring.Begin(record, bytes, recording::RingWriter::Priority::kBulk)) return false;
+    state_->ring.Append(words, bytes);
     Commit();
     return true;
   }
@@ -166,6 +185,9 @@ class RingAccess {
   ThreadState* state_;
   bool borrowed_;
 };
+
+// From a hook, if there is room.
+void RecordLoss(recording::LossRecord::Cause cause);
 
 // Called once, at start-up.
 bool PrepareThreads();

@@ -10,7 +10,7 @@
 
 #include "binary/code/landing.h"
 #include "collect/attach/recorder.h"
-#include "collect/drainer.h"
+#include "collect/clocks.h"
 #include "collect/launcher.h"
 #include "collect/run_directory.h"
 

@@ -9,7 +9,7 @@
 #include <ctime>
 
 #include "binary/binary.h"
-#include "collect/drainer.h"
+#include "collect/clocks.h"
 #include "events/data_source.h"
 
 namespace stallprof::collect::attach {

@@ -16,7 +16,7 @@
 #include <cstring>
 
 #include "collect/attach/recorder.h"
-#include "collect/drainer.h"
+#include "collect/clocks.h"
 #include "collect/signal_relay.h"
 
 namespace stallprof::collect::attach {

@@ -1,0 +1,66 @@
+#include "analysis/calls.h"
+
+#include <fmt/format.h>
+
+#include "profile/call_reader.h"
+
+namespace stallprof::analysis {
+
+using profile::Id;
+using profile::kNoId;
+
+std::int64_t TimeByKind::Sum(absl::FunctionRef<bool(recording::CallKind)> counts) const {
+  std::int64_t sum = 0;
+  for (std::size_t kind = 0; kind < ns_.size(); ++kind) {
+    if (counts(static_cast<recording::CallKind>(kind))) sum += ns_[kind];
+  }
+  return sum;
+}
+
+Calls::Calls(const Selection& selection) : selection_(selection) {
+  absl::StatusOr<profile::CallLists> lists = profile::ReadCallLists(selection.profile());
+  selection.Check(lists.status());
+  if (lists.ok()) lists_ = *std::move(lists);
+}
+
+void Calls::ForEach(
+    absl::FunctionRef<void(const profile::CallRow&, const profile::CallSite&)> visit) const {
+  selection_.Check(
+      profile::ForEachCallRow(selection_.profile(), lists_, [&](const profile::CallRow& row) {
+        const profile::CallSite& site = lists_.sites[row.site];
+        if (selection_.threads()[row.thread] && selection_.PassesPath(site.path)) visit(row, site);
+      }));
+}
+
+std::vector<TimeByKind> Calls::ByThread() const {
+  std::vector<TimeByKind> times(selection_.catalog().threads.size());
+  for (const profile::CallTime& time : lists_.times) times[time.thread][time.kind()] += time.ns;
+  return times;
+}
+
+std::vector<std::string> Calls::Notes() const {
+  if (!selection_.has_time_filter() && !selection_.has_data_filter() &&
+      selection_.regions().empty()) {
+    return {};
+  }
+  return {
+      "Totals of calls are of the whole run: --from, --until, --region and --data do not apply."};
+}
+
+std::string PathText(const profile::Catalog& catalog, Id path) {
+  std::string text;
+  for (; path != kNoId; path = catalog.paths[path].parent) {
+    const profile::Location& location = catalog.locations[catalog.paths[path].location];
+    const std::string& name = catalog.functions[location.function].name;
+    if (!text.empty() && (name.starts_with("__libc_start") || name == "start_thread")) break;
+    text += (text.empty() ? "" : " < ") + name;
+    if (location.file != kNoId && location.line != 0) {
+      const std::string& file = catalog.files[location.file];
+      text += fmt::format(" ({}:{})", file.substr(file.rfind('/') + 1), location.line);
+    }
+    if (name == "main") break;
+  }
+  return text;
+}
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,50 @@
+// The timed calls that pass a selection's filters on ranks, hosts, threads and functions.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "analysis/selection.h"
+#include "profile/call_rows.h"
+
+namespace stallprof::analysis {
+
+// Where a thread's wall time went, in nanoseconds by CallKind. Nested calls are left out.
+class TimeByKind {
+ public:
+  std::int64_t& operator[](recording::CallKind kind) { return ns_[static_cast<std::size_t>(kind)]; }
+  std::int64_t operator[](recording::CallKind kind) const {
+    return ns_[static_cast<std::size_t>(kind)];
+  }
+  std::int64_t Sum(absl::FunctionRef<bool(recording::CallKind)> counts) const;
+
+ private:
+  std::array<std::int64_t, recording::kCallKindNames.size()> ns_{};
+};
+
+// If the profile is damaged it is empty or stops early, and the selection's status says so.
+class Calls {
+ public:
+  explicit Calls(const Selection& selection);
+
+  const profile::CallLists& lists() const { return lists_; }
+  void ForEach(
+      absl::FunctionRef<void(const profile::CallRow&, const profile::CallSite&)> visit) const;
+  // Of every thread, whatever the filters.
+  std::vector<TimeByKind> ByThread() const;
+
+  // On the filters that totals of calls cannot follow.
+  std::vector<std::string> Notes() const;
+
+ private:
+  const Selection& selection_;
+  profile::CallLists lists_;
+};
+
+// As in "exchange (halo.c:40) < step (main.c:12) < main (main.c:80)", without the start-up code.
+std::string PathText(const profile::Catalog& catalog, profile::Id path);
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,299 @@
+#include "sampler/calls.h"
+
+#include <atomic>
+#include <bit>
+
+#include "sampler/hook_entry.h"
+#include "sampler/slots.h"
+#include "sampler/thread.h"
+#include "sampler/thread_calls.h"
+#include "sampler/trace.h"
+
+namespace stallprof::sampler {
+namespace {
+
+using recording::TallyRecord;
+
+// See docs/performance.md.
+constexpr std::uint64_t kCallNs = 30;
+constexpr std::uint64_t kTraceEventNs = 20;
+
+// Between two calls of a run of polls, the program does less than this: about 2 us.
+constexpr std::uint64_t kLongestPollGapTicks = 5000;
+
+// False in the child of a fork, for a call that its parent began.
+bool IsTimed(const CallState& call) {
+  return call.calls != nullptr && call.serial == process.serial && IsSampling();
+}
+
+// A thread that moves to another core can find its counter a few ticks behind.
+void Stamp(CallState& call) {
+  if (call.end_ticks == 0) call.end_ticks = std::max(Ticks(), call.begin_ticks);
+}
+
+void AddTransfer(TallyRecord& tally, const recording::Transfer& transfer) {
+  if (transfer.direction == recording::Direction::kNone) return;
+  tally.transfers += transfer.count;
+  tally.bytes += transfer.bytes;
+}
+
+}  // namespace
+
+class ThreadCalls::Entry : public HookEntry {
+ public:
+  explicit Entry(ThreadCalls& calls) : HookEntry(calls.holder_, calls.state_->stack) {}
+};
+
+ThreadCalls* ThreadCalls::Of(ThreadState& state) {
+  if (state.calls != nullptr) return state.calls;
+  auto* calls = reinterpret_cast<ThreadCalls*>(MapMemory(sizeof(ThreadCalls)));
+  if (calls == nullptr) return nullptr;
+  calls->state_ = &state;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return state.calls = calls;
+}
+
+bool ThreadCalls::IsOnOwnStack(std::uintptr_t frame) const {
+  return frame - state_->stack.low < state_->stack.high - state_->stack.low;
+}
+
+// A call that was left by a jump is no longer on the stack.
+bool ThreadCalls::IsInCall(std::uintptr_t frame) {
+  if (open_site_ == nullptr) return false;
+  if (!IsOnOwnStack(open_frame_)) return frame < open_frame_ && open_frame_ - frame < 1 << 20;
+  if (!IsOnOwnStack(frame)) return true;
+  return frame < open_frame_ && open_site_->FirstMismatch(open_frame_, 0) == open_site_->mark_count;
+}
+
+[[gnu::always_inline]] inline void ThreadCalls::Begin(CallState& call,
+                                                      const recording::Operation& operation,
+                                                      std::uintptr_t frame, const void* caller) {
+  const Entry entry(*this);
+  if (!entry) return;
+  if (open_record_ == nullptr) {
+    stream_ = static_cast<std::uint16_t>(&state_->ring.control() - process.segment->rings.data());
+    open_record_ = PutInSlot(recording::OpenCallRecord{0, stream_});
+    if (open_record_ == nullptr) return;
+  }
+  const Sites::Query query{operation, open_site_ != nullptr && IsInCall(frame), frame, caller};
+  Site* site = IsOnOwnStack(frame) ? sites_.Find(*state_, state_->stack.high, query)
+                                   : sites_.FindByCaller(*state_, query);
+  if (site == nullptr) return RecordLoss(recording::LossRecord::kCalls);
+  const bool is_paused = IsPaused();
+  const bool is_open = !query.is_nested && !recording::IsScope(operation.kind);
+  call = {this,
+          site,
+          Ticks(),
+          0,
+          0,
+          process.serial,
+          site->id,
+          is_paused ? recording::kWhilePaused : 0U,
+          HasOpenTrace(),
+          is_paused,
+          is_open};
+  if (!is_open) return;
+  open_site_ = site;
+  open_frame_ = frame;
+  open_record_->object = recording::kNoObject;
+  open_record_->since_ticks = call.begin_ticks;
+  open_record_->site = is_paused ? 0 : site->id;
+}
+
+void ThreadCalls::NameObject(const CallState& call, std::int32_t object) {
+  if (call.is_open) open_record_->object = object;
+}
+
+TallyRecord::Key ThreadCalls::KeyOf(std::uint32_t site_id, bool is_mpi,
+                                    const recording::Transfer& transfer) const {
+  const bool has_size = is_mpi && transfer.bytes != 0;
+  return {site_id,
+          transfer.object,
+          transfer.group,
+          transfer.direction,
+          static_cast<std::uint8_t>(has_size ? std::bit_width(transfer.bytes - 1) + 1 : 0),
+          stream_};
+}
+
+Tally* ThreadCalls::FindTally(const TallyRecord::Key& key) {
+  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(key);
+  const std::uint64_t hash = Mix(Mix(0, words[0]), words[1]);
+  Tally* tally = tallies_.Find(hash);
+  return tally != nullptr ? tally : AddTally(key, hash);
+}
+
+// Past the limit, a site's further objects and sizes are added together.
+[[gnu::noinline]] Tally* ThreadCalls::AddTally(const TallyRecord::Key& key, std::uint64_t hash) {
+  const TallyRecord::Key plain{key.site, recording::kNoObject, 0, key.direction, 0, key.stream};
+  if (tallies_.size() >= kMostDetailedTallies && key != plain) {
+    if (!std::exchange(limit_is_noted_, true)) RecordLoss(recording::LossRecord::kTallyLimit);
+    return FindTally(plain);
+  }
+  TallyRecord* record =
+      tallies_.size() < kMostTallies ? PutInSlot(TallyRecord{0, 0, key}) : nullptr;
+  if (record != nullptr) return &tallies_.Add({hash, nullptr, record, 0});
+  RecordLoss(recording::LossRecord::kCalls);
+  return nullptr;
+}
+
+[[gnu::always_inline]] inline void ThreadCalls::Count(CallState& call,
+                                                      const recording::Transfer& transfer) {
+  Stamp(call);
+  const Entry entry(*this);
+  if (!entry || (call.flags & recording::kWhilePaused) != 0) return;
+  Site& site = *call.site;
+  const TallyRecord::Key key = KeyOf(site.id, recording::IsMpi(site.kind), transfer);
+  if (site.last_tally == nullptr || site.last_tally->record->key != key) {
+    site.last_tally = FindTally(key);
+    if (site.last_tally == nullptr) return;
+  }
+  TallyRecord& tally = *site.last_tally->record;
+  AddTransfer(tally, transfer);
+  if (std::exchange(call.is_counted, true)) return;
+  if (call.is_open) open_record_->site = 0;
+  ++tally.calls;
+  tally.ticks += call.end_ticks - call.begin_ticks;
+}
+
+void ThreadCalls::CountOf(const CallState& call, std::uint32_t site_id,
+                          const recording::Transfer& transfer) {
+  const Entry entry(*this);
+  if (!entry || (call.flags & recording::kWhilePaused) != 0) return;
+  Tally* tally = FindTally(KeyOf(site_id, recording::IsMpi(call.site->kind), transfer));
+  if (tally != nullptr) AddTransfer(*tally->record, transfer);
+}
+
+void ThreadCalls::FlushPolls() {
+  if (polls_.site != 0) WriteTraceEvent(*state_, trace_allowance_bytes_, polls_, nullptr);
+  polls_.site = 0;
+}
+
+// Takes the run of polls into the call, if the call goes on with it.
+void ThreadCalls::JoinPolls(CallState& call) {
+  if (polls_.site == call.site_id &&
+      call.begin_ticks - polls_.begin_ticks - polls_.ticks < kLongestPollGapTicks) {
+    call.flags |= recording::kPolled;
+    call.polled_ticks = call.begin_ticks - polls_.begin_ticks;
+    polls_.site = 0;
+  }
+  FlushPolls();
+}
+
+void ThreadCalls::Trace(CallState& call, const recording::Link* link, bool found_nothing) {
+  const Entry entry(*this);
+  if (!entry) return;
+  if (polls_.site != 0) JoinPolls(call);
+  const std::uint64_t begin_ticks = call.begin_ticks - call.polled_ticks;
+  const recording::CallRecord record{begin_ticks, call.end_ticks - begin_ticks, call.site_id,
+                                     call.flags};
+  if (found_nothing) {
+    polls_ = record;
+    return;
+  }
+  call.flags |= recording::kContinues;
+  WriteTraceEvent(*state_, trace_allowance_bytes_, record, link);
+  state_->own_time.AddEstimated(kTraceEventNs);
+}
+
+void ThreadCalls::Link(CallState& call, const recording::Link& link) {
+  Stamp(call);
+  Trace(call, &link, /*found_nothing=*/false);
+}
+
+[[gnu::always_inline]] inline void ThreadCalls::Close(const CallState& call) {
+  if (!call.is_open) return;
+  open_record_->site = 0;
+  open_site_ = nullptr;
+}
+
+[[gnu::always_inline]] inline void ThreadCalls::End(CallState& call, bool found_nothing) {
+  if (!call.is_counted) Count(call, {});
+  Close(call);
+  state_->own_time.AddEstimated(kCallNs);
+  if (!call.is_traced || (call.flags & (recording::kContinues | recording::kWhilePaused)) != 0) {
+    return;
+  }
+  Trace(call, nullptr, found_nothing);
+}
+
+void ThreadCalls::Finish() {
+  holder_ = 0;
+  open_site_ = nullptr;
+  if (open_record_ != nullptr) open_record_->site = 0;
+  FlushPolls();
+  RingAccess ring(*state_);
+  for (Tally& tally : tallies_) {
+    TallyRecord record = *tally.record;
+    if (!ring || record.calls + record.transfers == tally.written) continue;
+    record.ends_thread = 1;
+    ring.AwaitRoom(state_->patience_ns);
+    if (ring.Write(record, {}, recording::RingWriter::Priority::kBulk)) {
+      tally.written = record.calls + record.transfers;
+    }
+  }
+}
+
+void ThreadCalls::Forget() {
+  holder_ = trace_allowance_bytes_ = polls_.site = 0;
+  limit_is_noted_ = false;
+  open_site_ = nullptr;
+  open_record_ = nullptr;
+  sites_.Clear();
+  tallies_.Clear();
+}
+
+[[gnu::noinline]] void BeginCall(CallState& call, const recording::Operation& operation,
+                                 const void* caller) {
+  call.calls = nullptr;
+  call.site_id = 0;
+  call.is_traced = false;
+  if (!IsSampling() || current_thread == nullptr) return;
+  ThreadCalls* calls = current_thread->calls;
+  if (calls == nullptr && (calls = ThreadCalls::Of(*current_thread)) == nullptr) return;
+  calls->Begin(call, operation, reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa()), caller);
+}
+
+void NameCallObject(CallState& call, std::int32_t object) {
+  if (IsTimed(call)) call.calls->NameObject(call, object);
+}
+
+void CountTransfer(CallState& call, const recording::Transfer& transfer) {
+  if (IsTimed(call)) call.calls->Count(call, transfer);
+}
+
+void CountTransferOf(CallState& call, std::uint32_t site_id, const recording::Transfer& transfer) {
+  if (IsTimed(call) && site_id != 0) call.calls->CountOf(call, site_id, transfer);
+}
+
+void LinkCall(CallState& call, const recording::Link& link) {
+  if (call.is_traced && IsTimed(call)) call.calls->Link(call, link);
+}
+
+void EndCall(CallState& call) {
+  if (IsTimed(call)) call.calls->End(call, /*found_nothing=*/false);
+}
+
+void EndPoll(CallState& call) {
+  if (IsTimed(call)) call.calls->End(call, /*found_nothing=*/true);
+}
+
+void DropCall(CallState& call) {
+  if (IsTimed(call)) call.calls->Close(call);
+}
+
+[[gnu::noinline]] bool IsInCall() {
+  const ThreadState* state = current_thread;
+  return state != nullptr && state->calls != nullptr &&
+         state->calls->IsInCall(reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa()));
+}
+
+bool IsTracing() { return IsSampling() && HasOpenTrace(); }
+
+bool WriteRecord(recording::RecordType type, std::string_view body, std::string_view tail) {
+  RingAccess ring = RingAccess::ForHook();
+  if (!ring) return false;
+  ring.AwaitRoom(ring.state().patience_ns);
+  return ring.WriteBytes(type, body, tail, recording::RingWriter::Priority::kOrdinary);
+}
+
+}  // namespace stallprof::sampler
