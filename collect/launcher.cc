@@ -22,6 +22,7 @@
 
 #include "binary/code/landing.h"
 #include "collect/drainer.h"
+#include "collect/mpi_add_on.h"
 #include "collect/program.h"
 #include "collect/run_directory.h"
 #include "collect/sampler_plan.h"
@@ -68,7 +69,7 @@ void Prepend(const char* variable, const std::string& first) {
 }
 
 void SetEnvironment(const Program& program, const std::filesystem::path& library,
-                    const SharedSegment& segment) {
+                    const std::optional<MpiAddOn>& mpi, const SharedSegment& segment) {
   if (program.preload_would_harm) return;
   setenv(recording::kSegmentVariable, segment.Name().c_str(), 1);
   // The sampler loads PAPI with dlmopen, which older versions keep in a library of its own.
@@ -79,6 +80,7 @@ void SetEnvironment(const Program& program, const std::filesystem::path& library
   // A space separates the entries of LD_PRELOAD, but not those of the search path.
   const bool has_space = absl::StrContains(library.string(), ' ');
   if (has_space) Prepend("LD_LIBRARY_PATH", library.parent_path());
+  if (mpi) Prepend("LD_PRELOAD", has_space ? mpi->library.filename() : mpi->library);
   Prepend("LD_PRELOAD", has_space ? library.filename() : library);
   if (program.sets_asan_options) Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
@@ -259,6 +261,10 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (!program->why_unsampled.empty()) launch.notes.push_back(program->why_unsampled);
   const absl::StatusOr<std::filesystem::path> library = FindSamplerLibrary();
   if (!library.ok()) return OwnFailure(library.status());
+  const absl::StatusOr<std::optional<MpiAddOn>> mpi =
+      ChooseMpiAddOn(program->path, library->parent_path(), ProcessEnvironment);
+  if (!mpi.ok()) return OwnFailure(mpi.status());
+  if (*mpi) launch.mpi = (*mpi)->abi;
   const absl::StatusOr<std::unique_ptr<SharedSegment>> created = SharedSegment::Create(config);
   if (!created.ok()) return OwnFailure(created.status());
   const SharedSegment& segment = **created;
@@ -278,7 +284,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
         "{}.\nFree some space, or choose another place with -o.", std::string(wrote.message())));
   }
   if (job.rank == 0) std::ranges::for_each(launch.notes, warn);
-  SetEnvironment(*program, *library, segment);
+  SetEnvironment(*program, *library, *mpi, segment);
   const absl::StatusOr<pid_t> pid = StartProgram(*program, request.command);
   if (!pid.ok()) {
     AbandonRunDirectory(*directory);

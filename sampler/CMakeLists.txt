@@ -24,3 +24,4 @@ target_link_options(sampler PRIVATE
   LINKER:--no-as-needed,-l:libpthread.so.0,--as-needed)
 
 add_subdirectory(papi)
+add_subdirectory(mpi)

@@ -68,7 +68,7 @@ void SetPaused(int paused) {
 
 constexpr stallprof_table_ kTable{5, BeginRegion, EndRegion, NameData, GiveValue, SetPaused};
 constexpr CallTable kCallTable{BeginCall, CountTransfer, CountTransferOf, LinkCall,
-                               EndCall,   EndPoll,       IsTracing,       WriteRecord};
+                               EndCall,   EndPoll,       IsInCall,        WriteRecord};
 
 }  // namespace
 

@@ -67,7 +67,7 @@ struct CallTable {
   decltype(&LinkCall) link;
   decltype(&EndCall) end;
   decltype(&EndPoll) end_poll;
-  decltype(&IsTracing) is_tracing;
+  decltype(&IsInCall) is_in_call;
   decltype(&WriteRecord) write;
 };
 

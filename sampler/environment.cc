@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstring>
 #include <string_view>
 
@@ -23,6 +24,10 @@ constexpr char kAddedToPreload = 'p';
 constexpr char kAddedSegment = 's';
 
 std::array<char, 80> segment_entry;  // NAME=VALUE, or empty if there is no launcher.
+
+// What stands for stallprof in LD_PRELOAD: the sampler, and after it the add-on for MPI, if any.
+std::array<char, std::size_t{2} * PATH_MAX> own_preloads;
+int own_preload_count;
 
 // The value in `entry`, if it sets `name`.
 char* ValueOf(char* entry, std::string_view name) {
@@ -69,6 +74,17 @@ void UndoAdditions(char** environment) {
   Remove(environment, kAdded);
 }
 
+void ListOwnPreloads() {
+  const link_map* own = OwnModule();
+  char* end = AppendText(own_preloads.data(), own->l_name);
+  own_preload_count = 1;
+  if (own->l_next == nullptr) return;
+  const std::string_view next = own->l_next->l_name;
+  if (next.find(recording::kMpiAddOnPrefix) == std::string_view::npos) return;
+  AppendText(AppendText(end, ":"), own->l_next->l_name);
+  ++own_preload_count;
+}
+
 }  // namespace
 
 std::optional<SegmentName> AdoptEnvironment(char** environment) {
@@ -81,6 +97,7 @@ std::optional<SegmentName> AdoptEnvironment(char** environment) {
   if (*at != '\0' || at - value > 48) return std::nullopt;
   AppendText(AppendText(AppendText(segment_entry.data(), recording::kSegmentVariable), "="), value);
   UndoAdditions(environment);
+  ListOwnPreloads();
   return name;
 }
 
@@ -94,13 +111,14 @@ ChildEnvironment::ChildEnvironment(char* const* given) : given_(given) {
   // The loader would complain of a path with a space, or of one that a chroot has put out of reach.
   if (library.find(' ') != std::string_view::npos) return;
   if (Syscall(SYS_faccessat, AT_FDCWD, library.data(), R_OK) != 0) {
-    drop_preload_ = preload.starts_with(library);
+    drop_preload_ = preload.starts_with(own_preloads.data());
     add_preload_ = add_segment_ = false;
   }
   if (!add_preload_ && !add_segment_ && !drop_preload_) return;
   while (given != nullptr && given[count_] != nullptr) ++count_;
   constexpr std::size_t kNameBytes = 64;
-  bytes_ = (count_ + 4) * sizeof(char*) + library.size() + preload.size() + kNameBytes;
+  bytes_ =
+      (count_ + 4) * sizeof(char*) + std::strlen(own_preloads.data()) + preload.size() + kNameBytes;
 }
 
 char* const* ChildEnvironment::Build(void* memory) const {
@@ -109,8 +127,8 @@ char* const* ChildEnvironment::Build(void* memory) const {
   char* text = reinterpret_cast<char*>(entry + count_ + 4);
   char* const preload = text;
   text = AppendText(AppendText(text, kPreload), "=");
-  if (drop_preload_) text = AppendText(text, given_preload_ + std::strlen(OwnModule()->l_name));
-  if (add_preload_) text = AppendText(text, OwnModule()->l_name);
+  if (drop_preload_) text = AppendText(text, given_preload_ + std::strlen(own_preloads.data()));
+  if (add_preload_) text = AppendText(text, own_preloads.data());
   if (add_preload_ && given_preload_ != nullptr)
     text = AppendText(AppendText(text, ":"), given_preload_);
   ++text;
@@ -123,7 +141,9 @@ char* const* ChildEnvironment::Build(void* memory) const {
   if (add_segment_) *entry++ = segment_entry.data();
   if (!drop_preload_) *entry++ = text;
   text = AppendText(AppendText(text, kAdded), "=");
-  if (add_preload_) *text++ = given_preload_ == nullptr ? kAddedPreload : kAddedToPreload;
+  for (int i = 0; add_preload_ && i < own_preload_count; ++i) {
+    *text++ = given_preload_ == nullptr ? kAddedPreload : kAddedToPreload;
+  }
   if (add_segment_) *text++ = kAddedSegment;
   *text = '\0';
   *entry = nullptr;

@@ -2,13 +2,13 @@
 # The Debian and Ubuntu packages for each job, and the steps that the scripts share. Sourced.
 
 build_packages=(
-  cmake g++ ninja-build libabsl-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev
-  libelf-dev libfmt-dev libpapi-dev libpfm4-dev libsqlite3-dev libtomlplusplus-dev libunwind-dev
-  libxxhash-dev libzstd-dev libzydis-dev nlohmann-json3-dev
+  cmake g++ libabsl-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev libelf-dev libfmt-dev
+  libmpich-dev libopenmpi-dev libpapi-dev libpfm4-dev libsqlite3-dev libtomlplusplus-dev
+  libunwind-dev libxxhash-dev libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev
 )
 test_packages=(
-  binutils clang gfortran heaptrack libgmock-dev libgtest-dev libjemalloc-dev openmpi-bin python3
-  sqlite3 xz-utils
+  binutils clang gfortran heaptrack libgmock-dev libgtest-dev libjemalloc-dev libomp-dev mpich
+  openmpi-bin python3 sqlite3 strace xz-utils
 )
 # On AArch64 the machine's own compiler goes by the same name.
 if [[ $(uname -m) != aarch64 ]]; then test_packages+=(g++-aarch64-linux-gnu); fi
