@@ -252,6 +252,18 @@ Selection Selection::ForData() const {
   return on_loads;
 }
 
+Selection Selection::Without(const std::vector<bool>& paths) const {
+  Selection rest = *this;
+  rest.paths_.resize(paths.size(), true);
+  for (std::size_t path = 0; path < paths.size(); ++path) {
+    if (paths[path]) rest.paths_[path] = false;
+  }
+  const auto is_out = [&paths](const profile::Total& total) { return paths[total.path]; };
+  std::erase_if(rest.all_totals_, is_out);
+  std::erase_if(rest.totals_, is_out);
+  return rest;
+}
+
 absl::StatusOr<Selection> Selection::Make(const profile::Profile& profile, const Filter& filter) {
   Selection selection;
   selection.profile_ = &profile;

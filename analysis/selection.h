@@ -57,6 +57,9 @@ class Selection {
   // and the user named no event.
   Selection ForData() const;
 
+  // Without the samples on these call paths. Shares stay parts of this selection.
+  Selection Without(const std::vector<bool>& paths) const;
+
   bool PassesPath(std::int64_t path) const { return paths_.empty() || paths_[path]; }
   bool Passes(std::int64_t path, std::int64_t bucket) const;
   // These read the profile again. If it is damaged they stop, and `status` says so.

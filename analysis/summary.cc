@@ -6,6 +6,7 @@
 
 #include "analysis/code_costs.h"
 #include "analysis/data_view.h"
+#include "analysis/mpi_sites.h"
 #include "analysis/views.h"
 #include "events/precise.h"
 
@@ -76,7 +77,7 @@ void AddData(const Selection& selection, FirstScreen& screen) {
       screen.finding.reset();
     }
   }
-  screen.notes = DataNotes(selection, costs);
+  std::ranges::copy(DataNotes(selection, costs), std::back_inserter(screen.notes));
 }
 
 void AddMetrics(const Selection& selection, FirstScreen& screen) {
@@ -101,6 +102,49 @@ void AddMetrics(const Selection& selection, FirstScreen& screen) {
     } else if (!run.imported && !std::exchange(has_lack, true)) {
       screen.notes.push_back(fmt::format("{} is unavailable: {}.", metric.name, figure.reason));
     }
+  }
+}
+
+void AddParallel(const Selection& selection, const Calls& calls, FirstScreen& screen) {
+  constexpr std::size_t kCallRows = 3;
+  constexpr double kNotableQueuing = 0.1;
+  const ParallelFigures& figures = *screen.parallel;
+  screen.mpi = {{{"call", Type::kText},
+                 {"time", Type::kShare},
+                 {"count", Type::kCount},
+                 {"bytes", Type::kBytes},
+                 {"site", Type::kText}}};
+  for (const MpiSite& site : MpiSites(selection, calls)) {
+    const double share = Seconds(site.ns) / figures.life();
+    if (screen.mpi.rows.size() == kCallRows || share < kShownShare) break;
+    if (site.call.starts_with("MPI_Init")) continue;
+    screen.mpi.rows.push_back({site.call, share, site.calls, site.bytes(), site.path_text});
+  }
+  if (figures.queued_share < kNotableQueuing) return;
+  screen.notes.push_back(fmt::format(
+      "{} shared cores, with each other or with other programs: {:.0f}% of the time that they "
+      "could "
+      "run, they waited for one. That distorts the balance and the waits. Give each its own core.",
+      figures.has_mpi ? "Ranks" : "Threads", 100 * figures.queued_share));
+}
+
+void AddParallelRows(const profile::Catalog& catalog, const ParallelFigures& figures,
+                     Table& table) {
+  for (const auto& [name, value] : {std::pair("compute_seconds", figures.compute),
+                                    {"mpi_seconds", figures.mpi},
+                                    {"openmp_wait_seconds", figures.openmp_wait},
+                                    {"io_seconds", figures.io}}) {
+    table.rows.push_back({name, value, "seconds"});
+  }
+  table.rows.push_back({"load_balance", figures.load_balance, "share"});
+  table.rows.push_back({"parallel_efficiency", figures.efficiency, "share"});
+  table.rows.push_back({"waiting_for_cores", figures.queued_share, "share"});
+  if (!figures.slowest) return;
+  table.rows.push_back({"slowest_rank", figures.slowest->rank, "rank"});
+  table.rows.push_back({"slowest_rank_late_seconds", figures.slowest->late_seconds, "seconds"});
+  if (const std::optional<Id> function = figures.slowest->function) {
+    table.rows.push_back({"late: " + catalog.functions[*function].name,
+                          figures.slowest->function_seconds, "seconds"});
   }
 }
 
@@ -197,15 +241,23 @@ std::vector<std::string> GeneralNotes(const Selection& selection) {
 FirstScreen MakeFirstScreen(const Selection& selection) {
   const ThreadTimes all = SumTimes(selection, /*with_idle=*/true);
   const ThreadTimes active = SumTimes(selection, /*with_idle=*/false);
+  const Calls calls(selection);
   FirstScreen screen{.times = active.threads > 0 ? active : all,
-                     .code = CodeTable(selection, Split::kMainLoops)};
+                     .parallel = ParallelFiguresOf(selection, calls)};
+  // A rank that waits spins in MPI's code, on MPI's data.
+  const std::vector<bool> is_waiting =
+      PathsInCalls(selection.catalog(), calls, [&screen](recording::CallKind kind) {
+        return screen.parallel && (recording::IsMpi(kind) || recording::IsOpenMpWait(kind));
+      });
+  screen.code = CodeTable(selection.Without(is_waiting), Split::kMainLoops);
+  if (screen.parallel) AddParallel(selection, calls, screen);
   screen.idle_threads = all.threads - screen.times.threads;
   for (const DataCost& cost : DataCosts(selection)) {
     if (IsStructure(selection, cost)) continue;
     const bool is_none = selection.catalog().buckets[cost.bucket].kind == "none";
     (is_none ? screen.no_wait_share : screen.unknown_share) += cost.share;
   }
-  AddData(selection.ForData(), screen);
+  AddData(selection.ForData().Without(is_waiting), screen);
   AddMetrics(selection, screen);
   screen.leak = FindLikelyLeak(selection);
   if (!selection.catalog().regions.empty()) {
@@ -245,6 +297,7 @@ Table SummaryView(const Selection& selection) {
   const std::optional<Estimate> peak = PeakHeapBytes(selection);
   add("peak_heap_bytes", peak ? WholeNumber(peak->value) : Cell(), "bytes");
   add("peak_heap_bytes_error", peak ? WholeNumber(peak->error) : Cell(), "bytes");
+  if (screen.parallel) AddParallelRows(catalog, *screen.parallel, table);
   for (const auto& [metric, figure] : screen.metrics) add(metric.name, *figure.value, metric.unit);
   for (const auto& row : screen.data.rows) {
     add("data: " + std::get<std::string>(row[0]), row[*screen.data.IndexOf("share")], share);

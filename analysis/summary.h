@@ -9,6 +9,7 @@
 #include "analysis/finding.h"
 #include "analysis/heap_figures.h"
 #include "analysis/metrics.h"
+#include "analysis/parallel.h"
 #include "analysis/selection.h"
 #include "analysis/sharing.h"
 #include "analysis/table.h"
@@ -51,8 +52,10 @@ std::vector<std::string> GeneralNotes(const Selection& selection);
 struct FirstScreen {
   ThreadTimes times;  // Without the idle threads.
   std::int64_t idle_threads = 0;
-  Table data;     // The costliest real structures.
-  Table code;     // The costliest functions and loops.
+  Table data;  // The costliest real structures.
+  Table code;  // The costliest functions and loops.
+  std::optional<ParallelFigures> parallel;
+  Table mpi;      // The longest calls. Their samples are left out of `data` and `code`.
   Table regions;  // The longest, if the program marked any.
   std::vector<std::pair<Metrics::Metric, Figure>> metrics;  // The few that matter most, if counted.
   double no_wait_share = 0;

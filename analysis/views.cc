@@ -30,6 +30,7 @@ std::span<const View> Views() {
       {"classes", ClassesView},
       {"metrics", MetricsView},
       {"regions", RegionsView},
+      {"timeline", TimelineView},
       {"samples", SamplesView, true},
   });
   return kViews;

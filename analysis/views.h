@@ -41,6 +41,7 @@ Table MatrixView(const Selection& selection);
 Table ClassesView(const Selection& selection);
 Table MetricsView(const Selection& selection);
 Table RegionsView(const Selection& selection);
+Table TimelineView(const Selection& selection);
 Table SamplesView(const Selection& selection);
 
 // Keeps `count` rows: the first, or in a tree the heaviest with all that lies above them.

@@ -1,5 +1,5 @@
 add_library(collect STATIC
-  budget.cc clocks.cc drainer.cc job.cc launcher.cc mpi_add_on.cc program.cc run_directory.cc run_queues.cc
+  budget.cc clocks.cc drainer.cc job.cc launcher.cc load.cc mpi_add_on.cc program.cc run_directory.cc run_queues.cc
   sampler_plan.cc shared_segment.cc signal_relay.cc)
 target_link_libraries(collect
   PUBLIC events recording

@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "collect/load.h"
+
 namespace stallprof::collect {
 namespace {
 
@@ -167,6 +169,9 @@ void Drainer::DrainImages(bool may_keep) {
       if (image.chunk.size() > kChunkBytes) Write(serial, image);
     }
     if (!may_keep && image.pid != 0) image.queues.Record(image.pid, image.ended, image.chunk);
+    if (!may_keep && !image.ended && segment_.config().trace_limit_bytes != 0) {
+      if (const auto load = ReadLoad(image.pid)) recording::AppendRecord(image.chunk, *load);
+    }
     if (image.ended) {
       recording::AppendRecord(image.chunk, recording::ProcessEndRecord{MonotonicNow()});
     }

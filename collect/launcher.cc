@@ -151,7 +151,11 @@ int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
   siginfo_t ended{};
   // The first sleep is short, since a program that leaves the process group does so at once.
   using Clock = std::chrono::steady_clock;
-  for (Clock::time_point due = Clock::now() + kDrainInterval / 20; ended.si_pid == 0;) {
+  const Clock::time_point began = Clock::now();
+  // Each drain of a trace notes the load, so a short run gets more of them.
+  const Clock::duration shortest =
+      segment.config().trace_limit_bytes != 0 ? kDrainInterval / 20 : kDrainInterval;
+  for (Clock::time_point due = began + kDrainInterval / 20; ended.si_pid == 0;) {
     const bool is_for_room = segment.Sleep(std::chrono::ceil<std::chrono::milliseconds>(
         std::max(due - Clock::now(), Clock::duration())));
     if (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) break;
@@ -160,7 +164,8 @@ int RecordUntilExit(pid_t pid, const SharedSegment& segment, Drainer& drainer,
       drainer.MakeRoom();
     } else {
       drainer.Drain();
-      due = Clock::now() + kDrainInterval;
+      due =
+          Clock::now() + std::clamp<Clock::duration>((due - began) / 100, shortest, kDrainInterval);
     }
     relay.FollowJobControl();
   }

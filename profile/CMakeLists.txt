@@ -5,7 +5,7 @@ add_library(profile STATIC
   open.cc placer.cc process_log.cc profile.cc run_files.cc run_notes.cc run_tables.cc
   sample_codec.cc sample_reader.cc sharing_marker.cc skid.cc store_blame.cc stride_table.cc
   variable_finder.cc workers.cc writer.cc
-  call_log.cc call_reader.cc call_table.cc sql_lists.cc trace_packer.cc)
+  call_log.cc call_reader.cc call_table.cc sql_lists.cc timeline.cc trace_packer.cc)
 target_link_libraries(profile
   PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor binary events_core recording
   PRIVATE absl::strings fmt::fmt system::sqlite3 system::xxhash system::zstd Threads::Threads)

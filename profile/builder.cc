@@ -82,6 +82,7 @@ class ImageBuilder {
     Write(last);
     build_.writing.Take(number_);
     build_.call_writer.Add(calls_.rows);
+    if (HasStart()) build_.call_writer.AddLoads(process_, log_->calls, rank_.clock_offset_ns);
     build_.call_writer.AddTrace(trace);
     if (heap_figures_) tables_.heaps.Add(process_, *std::move(heap_figures_));
     build_.writing.Pass(number_);

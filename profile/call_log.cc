@@ -72,6 +72,8 @@ void CallLogReader::OnOther(RecordType type, std::string_view body,
     log_.objects[static_cast<std::int64_t>(object->id)] = body.substr(0, body.find('\0'));
   } else if (const auto world = As<recording::WorldRecord>(type, body)) {
     log_.world = world;
+  } else if (const auto load = As<recording::LoadRecord>(type, body)) {
+    log_.loads.push_back(*load);
   } else if (const auto cost = As<recording::TraceCostRecord>(type, body)) {
     log_.trace_cost = cost;
   } else if (const auto topology = As<recording::TopologyRecord>(type, body)) {

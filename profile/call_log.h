@@ -57,6 +57,7 @@ struct CallLog {
   std::vector<OpenCall> open_calls;
   std::optional<recording::WorldRecord> world;
   std::vector<Topology> topologies;
+  std::vector<recording::LoadRecord> loads;
   std::optional<recording::TraceCostRecord> trace_cost;
   std::uint64_t trace_events = 0;
 };

@@ -81,6 +81,28 @@ struct TraceRow {
   double event_cost_ns = 0;  // What tracing added to each call; 0 if it was not measured.
 };
 
+// As a recording::LoadRecord.
+struct LoadRow {
+  Id process = 0;
+  std::int64_t time_ns = 0;
+  std::int64_t cpu_ns = 0;
+  std::int64_t resident_bytes = 0;
+  std::int64_t minor_faults = 0;
+  std::int64_t major_faults = 0;
+  std::int64_t free_bytes = 0;
+};
+
+constexpr TableSchema kLoadsTable{
+    "loads",
+    "process_id INTEGER, time_ns INTEGER, cpu_ns INTEGER, resident_bytes INTEGER, "
+    "minor_faults INTEGER, major_faults INTEGER, free_bytes INTEGER",
+    kCallsSchema};
+
+constexpr auto kLoadFields = [](auto& l) {
+  return std::tie(l.process, l.time_ns, l.cpu_ns, l.resident_bytes, l.minor_faults, l.major_faults,
+                  l.free_bytes);
+};
+
 struct CallLists {
   std::vector<std::string> kinds;
   std::vector<CallSite> sites;

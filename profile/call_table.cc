@@ -7,13 +7,6 @@
 namespace stallprof::profile {
 namespace {
 
-// The Fortran and C++ bindings, which lie between a program and the C function that is wrapped.
-bool IsMpiBinding(std::string_view module) {
-  return module.starts_with("libmpi_") || module.starts_with("libmpi.") ||
-         module.starts_with("libmpich") || module.starts_with("libmpifort") ||
-         module.starts_with("libmpicxx");
-}
-
 std::int64_t UpToBytes(int size_class) {
   return size_class == 0 ? 0 : std::int64_t{1} << (std::min(size_class, 63) - 1);
 }
@@ -27,9 +20,10 @@ CallTable::CallTable(const Catalog& catalog, CodeTable& code) : catalog_(catalog
 Id CallTable::AddPath(const CallLog::Site& site, const ModuleMap& modules) {
   std::vector<CodeAddress> frames = modules.Translate(site.frames);
   std::erase(frames, CodeAddress{kNoId, kSamplerCode});
+  // The Fortran and C++ bindings lie between a program and the C function that is wrapped.
   while (recording::IsMpi(site.record.operation.kind) && frames.size() > 1 &&
          frames.back().module != kNoId &&
-         IsMpiBinding(catalog_.modules[frames.back().module].name)) {
+         IsMpiLibrary(catalog_.modules[frames.back().module].name)) {
     frames.pop_back();
   }
   if (site.record.path.complete == 0 || frames.empty()) {
@@ -47,6 +41,10 @@ Id CallTable::AddSite(const CallLog::Site& site, const ModuleMap& modules) {
                      {operation.name.data(), strnlen(operation.name.data(), operation.name.size())},
                      AddPath(site, modules),
                      site.record.is_nested != 0};
+  return Intern(row);
+}
+
+Id CallTable::Intern(const CallSite& row) {
   const auto [known, is_new] =
       site_ids_.try_emplace({row.kind_id, row.name, row.path, row.nested}, lists_.sites.size());
   if (is_new) lists_.sites.push_back(row);
@@ -78,12 +76,22 @@ void CallTable::AddTimes(const std::vector<CallRow>& rows) {
 ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id first_thread) {
   const CallLog& calls = log.calls;
   ImageCalls image;
-  for (const auto& [id, site] : calls.sites) image.sites[id] = AddSite(site, modules);
+  for (const auto& [id, site] : calls.sites) {
+    if (site.record.operation.kind != recording::CallKind::kNone)
+      image.sites[id] = AddSite(site, modules);
+  }
   const auto add = [&](std::uint32_t thread, std::uint32_t site, std::int32_t object, CallRow row) {
     const auto known = image.sites.find(site);
     if (known == image.sites.end()) return;
     row.thread = first_thread + thread;
     row.site = known->second;
+    if (const auto region = log.regions.find(row.group);
+        lists_.sites[row.site].kind() == recording::CallKind::kUserRegion &&
+        region != log.regions.end()) {
+      CallSite named = lists_.sites[row.site];
+      named.name = region->second.name;
+      row.site = image.region_sites[{site, std::exchange(row.group, 0)}] = Intern(named);
+    }
     SetObject(calls, object, row);
     image.rows.push_back(row);
   };
@@ -123,12 +131,25 @@ ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id fi
 }
 
 CallWriter::CallWriter(Database& database)
-    : database_(database), rows_(database, kCallRowsTable), trace_(database, kTraceBlocksTable) {
+    : database_(database),
+      rows_(database, kCallRowsTable),
+      loads_(database, kLoadsTable),
+      trace_(database, kTraceBlocksTable) {
   database.Execute("CREATE INDEX trace_blocks_by_thread ON trace_blocks (thread_id)");
 }
 
 void CallWriter::Add(const std::vector<CallRow>& rows) {
   for (const CallRow& row : rows) rows_.AddFields(kCallRowFields(row));
+}
+
+void CallWriter::AddLoads(Id process, const CallLog& log, std::int64_t clock_offset_ns) {
+  for (const recording::LoadRecord& load : log.loads) {
+    const auto add = [&](auto... values) {
+      loads_.Add(process, static_cast<std::int64_t>(values)...);
+    };
+    add(load.time_ns + clock_offset_ns, load.cpu_ns, load.resident_bytes, load.minor_faults,
+        load.major_faults, load.free_bytes);
+  }
 }
 
 void CallWriter::AddTrace(const std::vector<PackedSamples::Block>& blocks) {

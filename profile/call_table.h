@@ -16,6 +16,8 @@ namespace stallprof::profile {
 
 struct ImageCalls {
   absl::flat_hash_map<std::uint32_t, Id> sites;  // By the id in the image's records.
+  // A region's visits are traced by one site, and get one named after the region.
+  absl::flat_hash_map<std::pair<std::uint32_t, std::uint64_t>, Id> region_sites;
   std::vector<CallRow> rows;
 };
 
@@ -31,6 +33,7 @@ class CallTable {
  private:
   Id AddPath(const CallLog::Site& site, const ModuleMap& modules);
   Id AddSite(const CallLog::Site& site, const ModuleMap& modules);
+  Id Intern(const CallSite& row);
   void SetObject(const CallLog& log, std::int32_t object, CallRow& row);
   void AddTimes(const std::vector<CallRow>& rows);
 
@@ -46,12 +49,14 @@ class CallWriter {
   explicit CallWriter(Database& database);
 
   void Add(const std::vector<CallRow>& rows);
+  void AddLoads(Id process, const CallLog& log, std::int64_t clock_offset_ns);
   void AddTrace(const std::vector<PackedSamples::Block>& blocks);
   void Finish(const CallLists& lists);
 
  private:
   Database& database_;
   Appender rows_;
+  Appender loads_;
   Appender trace_;
 };
 

@@ -47,6 +47,10 @@ bool IsWrapperName(std::string_view function, bool in_library) {
 
 }  // namespace
 
+bool IsMpiLibrary(std::string_view module) {
+  return StartsWithAny(module, {"libmpi_", "libmpi.", "libmpich", "libmpifort", "libmpicxx"});
+}
+
 FrameRole RoleOf(std::string_view module, std::string_view function, std::string_view file) {
   if (StartsWithAny(module, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"})) {
     return FrameRole::kAllocator;

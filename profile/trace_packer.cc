@@ -12,13 +12,15 @@ void TracePacker::OnOther(recording::RecordType type, std::string_view body) {
   if (site == calls_.sites.end()) return;
   recording::Link link;
   recording::Take(body, link);
+  const auto region = calls_.region_sites.find(std::pair(call.site, link.context));
+  if (region != calls_.region_sites.end()) link = {};
   const std::uint64_t end_ns = clock_.TimeNs(call.begin_ticks + call.ticks);
   std::vector<TraceEvent>& events = waiting_[*owner];
   events.push_back({static_cast<std::int64_t>(end_ns + clock_offset_ns_),
                     static_cast<std::int64_t>(end_ns - clock_.TimeNs(call.begin_ticks)),
-                    site->second, call.flags, static_cast<std::int64_t>(link.kind),
-                    static_cast<std::int64_t>(link.shape), link.peer, link.tag, link.order,
-                    static_cast<std::int64_t>(link.context),
+                    region != calls_.region_sites.end() ? region->second : site->second, call.flags,
+                    static_cast<std::int64_t>(link.kind), static_cast<std::int64_t>(link.shape),
+                    link.peer, link.tag, link.order, static_cast<std::int64_t>(link.context),
                     static_cast<std::int64_t>(link.bytes)});
   if (events.size() == kMaxEventsInBlock) Flush(*owner, events);
 }

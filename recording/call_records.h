@@ -24,6 +24,17 @@ struct QueueRecord {
   std::uint64_t waited_ns;
 };
 
+// From the launcher of a traced run. Times and faults are the process's totals so far.
+struct LoadRecord {
+  static constexpr RecordType kType = RecordType::kLoad;
+  std::uint64_t time_ns;
+  std::uint64_t cpu_ns;
+  std::uint64_t resident_bytes;
+  std::uint64_t minor_faults;
+  std::uint64_t major_faults;
+  std::uint64_t free_bytes;  // That the host could still give out.
+};
+
 struct Operation {
   CallKind kind;
   std::array<char, 39> name;  // Ends in a zero.

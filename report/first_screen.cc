@@ -4,6 +4,7 @@
 
 #include "analysis/summary.h"
 #include "report/formats.h"
+#include "report/parallel_screen.h"
 #include "report/remedies.h"
 #include "report/units.h"
 
@@ -74,8 +75,11 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
     out << Wrap(text, terminal.width, indent);
   };
   say(Headline(selection), 11);
-  if (screen.times.user + screen.times.kernel > 0 && selection.catalog().HasClocks())
+  if (screen.parallel) {
+    for (const std::string& line : ParallelLines(*screen.parallel)) say(line, 11);
+  } else if (screen.times.user + screen.times.kernel > 0 && selection.catalog().HasClocks()) {
     say(TimeLine(screen), 11);
+  }
   if (!screen.metrics.empty()) say(MetricsLine(screen), 11);
   if (selection.sum().samples > 0) {
     if (selection.event().counts_time && screen.unknown_share < 1) {
@@ -85,8 +89,9 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
           11);
     }
     if (!screen.data.rows.empty()) WriteText(screen.data, terminal, out << '\n');
-    WriteText(screen.code, terminal, out << '\n');
+    if (!screen.code.rows.empty()) WriteText(screen.code, terminal, out << '\n');
   }
+  if (!screen.mpi.rows.empty()) WriteText(screen.mpi, terminal, out << '\n');
   if (!screen.regions.rows.empty()) WriteText(screen.regions, terminal, out << '\n');
   out << '\n';
   const std::vector<Remedy> remedies = Remedies(selection, screen);

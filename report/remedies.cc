@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "report/parallel_screen.h"
 #include "report/units.h"
 
 namespace stallprof::report {
@@ -140,6 +141,12 @@ std::vector<Remedy> Remedies(const analysis::Selection& selection,
     const bool costs_less = screen.finding && screen.false_sharing->share < screen.finding->share;
     remedies.insert(costs_less ? remedies.end() : remedies.begin(),
                     ForFalseSharing(selection.ForData(), *screen.false_sharing));
+  }
+  if (const std::optional<Remedy> remedy =
+          screen.parallel ? ParallelRemedy(selection.catalog(), *screen.parallel) : std::nullopt) {
+    const bool costs_less =
+        screen.finding && 1 - screen.parallel->efficiency < screen.finding->share / 2;
+    remedies.insert(costs_less ? remedies.end() : remedies.begin(), *remedy);
   }
   if (screen.leak) remedies.push_back(ForLeak(selection.catalog(), *screen.leak));
   return remedies;

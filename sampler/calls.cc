@@ -289,6 +289,22 @@ void DropCall(CallState& call) {
 
 bool IsTracing() { return IsSampling() && HasOpenTrace(); }
 
+void MeasureTraceCost() {
+  static constexpr recording::Operation kTrial{};
+  constexpr int kRounds = 4;  // The first walks the stack, and any may be interrupted.
+  recording::TraceCostRecord cost{UINT64_MAX, 16};
+  for (int round = 0; round < kRounds; ++round) {
+    const std::uint64_t began = Ticks();
+    for (std::uint64_t i = 0; i < cost.calls; ++i) {
+      Call call(kTrial);
+      call.Link({});
+      call.End();
+    }
+    cost.ticks = std::min(cost.ticks, Ticks() - began);
+  }
+  WriteRecord(cost.kType, {reinterpret_cast<const char*>(&cost), sizeof cost});
+}
+
 bool WriteRecord(recording::RecordType type, std::string_view body, std::string_view tail) {
   RingAccess ring = RingAccess::ForHook();
   if (!ring) return false;

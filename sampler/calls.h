@@ -55,6 +55,9 @@ bool IsInCall();
 // Whether this launch has a trace that is not yet full.
 bool IsTracing();
 
+// At the start of a traced image. Its own calls are of kind kNone, which profiles leave out.
+void MeasureTraceCost();
+
 // Writes a record of the given type to the calling thread's stream. False if there is no room.
 bool WriteRecord(recording::RecordType type, std::string_view body, std::string_view tail = {});
 

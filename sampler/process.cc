@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "sampler/calls.h"
 #include "sampler/environment.h"
 #include "sampler/hot.h"
 #include "sampler/modules.h"
@@ -138,6 +139,7 @@ void StartProcess(char** environment) {
     pthread_atfork(nullptr, nullptr, RestartInChild);
     StartFirstThread(Register(), MainStack());
     process.segment->last_arrival_ns.store(Now());
+    if (IsTracing()) MeasureTraceCost();
     ChargeStartUp(ReadClock(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
   }
   process.start_attempted = true;

@@ -10,6 +10,7 @@
 #include "sampler/hook_entry.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
+#include "sampler/trace.h"
 
 namespace stallprof::sampler {
 namespace {
@@ -20,6 +21,14 @@ using recording::RegionRecord;
 constexpr std::uint64_t kCpuClockIntervalNs = 50'000;
 
 constinit std::atomic<std::uint32_t> last_region_id = 0;
+
+constexpr recording::Operation kVisit{recording::CallKind::kUserRegion, {"region"}};
+
+void TraceVisit(CallState& call, std::uint32_t region) {
+  CountTransfer(call, {.group = region});
+  LinkCall(call, {.context = region});
+  EndCall(call);
+}
 
 std::uint64_t* ReadingsOf(RegionRecord* totals) {
   return reinterpret_cast<std::uint64_t*>(totals + 1);
@@ -151,7 +160,8 @@ void Regions::Begin(const char* name, std::size_t length) {
     return NoteLimit();
   }
   Visit& visit = visits_[depth_];
-  visit = {node, !IsPaused()};
+  visit = {node, !IsPaused(), HasOpenTrace() && !IsPaused()};
+  if (visit.is_traced) BeginCall(traced_visits_[depth_], kVisit, nullptr);
   if (visit.is_counted && process.config.readings != 0) {
     std::copy_n(counters_.Read(*state_).begin(), process.config.readings,
                 began_with_[depth_].begin());
@@ -173,6 +183,7 @@ void Regions::EndDownTo(std::size_t depth, std::uint64_t now_ns) {
   while (depth_ > depth) {
     depth_ = depth_ - 1;
     const Visit& visit = visits_[depth_];
+    if (visit.is_traced) TraceVisit(traced_visits_[depth_], nodes_[visit.node].id);
     if (!visit.is_counted) continue;
     RegionRecord* totals = nodes_[visit.node].totals;
     const std::uint64_t wall_ns = now_ns - visit.began_ns;

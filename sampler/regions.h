@@ -12,6 +12,7 @@
 
 #include "recording/ring.h"
 #include "recording/segment.h"
+#include "sampler/calls.h"
 #include "sampler/region_counters.h"
 
 namespace stallprof::sampler {
@@ -61,6 +62,7 @@ class Regions {
   struct Visit {
     std::uint16_t node;
     bool is_counted;  // It did not begin in a pause.
+    bool is_traced;
     std::uint64_t began_ns;
     std::uint64_t began_cpu_ns;
   };
@@ -96,6 +98,7 @@ class Regions {
   std::array<std::uint16_t, 256> by_address_;  // Guesses, by where the program keeps a name.
   std::array<std::uint16_t, 2 * kMaxRegions> by_hash_;
   std::array<Node, kMaxRegions + 1> nodes_;
+  std::array<CallState, kMaxDepth> traced_visits_;
   std::array<Readings, kMaxDepth> began_with_;
   std::array<char, kMaxRegions * 256> names_;
 };

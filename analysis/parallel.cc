@@ -1,0 +1,238 @@
+#include "analysis/parallel.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "analysis/counts.h"
+#include "profile/frame_roles.h"
+
+namespace stallprof::analysis {
+namespace {
+
+using profile::Id;
+using profile::kNoId;
+using recording::CallKind;
+
+struct Worker {
+  Id thread;
+  Id process;
+  std::int64_t life_ns;
+  std::int64_t queued_ns;
+  TimeByKind time;
+  std::int64_t start_ns = 0;  // In MPI_Init.
+
+  std::int64_t mpi_ns() const { return time.Sum(recording::IsMpi); }
+  std::int64_t openmp_wait_ns() const { return time.Sum(recording::IsOpenMpWait); }
+  std::int64_t waits_ns() const { return time[CallKind::kLock] + time[CallKind::kCondition]; }
+};
+
+bool IsOpenMp(CallKind kind) {
+  return kind >= CallKind::kParallelRegion && kind <= CallKind::kOpenMpIdle;
+}
+
+// MPI libraries have threads of their own, which mostly sleep.
+std::vector<Worker> FindWorkers(const Selection& selection, const Calls& calls) {
+  const profile::Catalog& catalog = selection.catalog();
+  const std::vector<TimeByKind> times = calls.ByThread();
+  const auto is_parallel = [&times](Id thread) {
+    return times[thread].Sum([](CallKind k) { return recording::IsMpi(k) || IsOpenMp(k); }) > 0;
+  };
+  std::vector<bool> takes_part(catalog.processes.size());
+  for (Id id = 0; id < times.size(); ++id) {
+    if (is_parallel(id)) takes_part[catalog.threads[id].process] = true;
+  }
+  std::vector<Worker> workers;
+  for (Id id = 0; id < times.size(); ++id) {
+    const profile::Thread& thread = catalog.threads[id];
+    const std::int64_t life_ns = thread.end_ns - thread.start_ns - thread.paused_ns;
+    const bool is_busy = thread.user_ns + thread.kernel_ns > life_ns / 10;
+    if (selection.threads()[id] && takes_part[thread.process] && life_ns > 0 &&
+        (is_parallel(id) || is_busy)) {
+      workers.push_back({id, thread.process, life_ns, thread.queued_ns.value_or(0), times[id]});
+    }
+  }
+  return workers;
+}
+
+// The nearest function on a path that is neither the system's nor MPI's, or else its last.
+Id OwnFunction(const profile::Profile& profile, Id path) {
+  const profile::Catalog& catalog = profile.catalog();
+  for (Id at = path; at != kNoId; at = catalog.paths[at].parent) {
+    const profile::Function& function = profile.FunctionOf(at);
+    if (function.module == kNoId) continue;
+    const std::string& module = catalog.modules[function.module].name;
+    const std::string file = function.file == kNoId ? "" : catalog.files[function.file];
+    const bool is_library = std::ranges::any_of(
+        std::array{"libm.", "libm-", "libmvec", "linux-vdso", "[vdso]", "libopen-pal"},
+        [&module](const char* prefix) { return module.starts_with(prefix); });
+    if (!is_library && !profile::IsMpiLibrary(module) &&
+        profile::RoleOf(module, function.name, file) == profile::FrameRole::kUser) {
+      return profile.LocationOf(at).function;
+    }
+  }
+  return profile.LocationOf(path).function;
+}
+
+// Compares one process's workers with the mean of the others', function by function.
+class Comparison {
+ public:
+  Comparison(const Selection& selection, const std::vector<Worker>& workers, Id process)
+      : selection_(selection), is_own_(selection.threads().size()) {
+    for (const Worker& worker : workers) is_own_[worker.thread] = worker.process == process;
+    const auto own = std::ranges::count(workers, process, &Worker::process);
+    own_scale_ = 1 / static_cast<double>(own);
+    others_scale_ = 1 / static_cast<double>(std::ssize(workers) - own);
+  }
+
+  void AddCall(const profile::CallRow& row, const profile::CallSite& site) {
+    if (site.nested || (site.kind() != CallKind::kIo && site.kind() != CallKind::kSleep)) return;
+    by_path_[{site.path, site.kind()}] +=
+        Seconds(row.ns) * (is_own_[row.thread] ? own_scale_ : -others_scale_);
+  }
+
+  // The others' samples are the totals without this process's, so only those are read.
+  void AddSamples(const std::vector<bool>& is_in_call) {
+    if (!selection_.event().counts_time) return;
+    const std::int64_t event = &selection_.event() - selection_.catalog().events.data();
+    for (const profile::Total& total : selection_.totals()) {
+      if (is_in_call[total.path]) continue;
+      by_path_[{total.path, CallKind::kNone}] -= Seconds(total.tally.weight) * others_scale_;
+    }
+    profile::Profile::Window window = selection_.window();
+    window.threads = is_own_;
+    selection_.Check(selection_.profile().ForEachSample(window, [&](Id, const profile::Sample& s) {
+      if (s.event != event || is_in_call[s.path]) return;
+      by_path_[{s.path, CallKind::kNone}] += Seconds(s.weight) * (own_scale_ + others_scale_);
+    }));
+  }
+
+  void NameCause(SlowestRank& slowest) const {
+    std::map<std::pair<Id, CallKind>, double> by_function;
+    for (const auto& [key, seconds] : by_path_) {
+      by_function[{OwnFunction(selection_.profile(), key.first), key.second}] += seconds;
+    }
+    for (const auto& [key, seconds] : by_function) {
+      if (seconds <= std::max(slowest.function_seconds, slowest.late_seconds / 10)) continue;
+      std::tie(slowest.function, slowest.activity) = key;
+      slowest.function_seconds = seconds;
+    }
+  }
+
+ private:
+  const Selection& selection_;
+  std::vector<bool> is_own_;
+  double own_scale_;
+  double others_scale_;
+  std::map<std::pair<Id, CallKind>, double> by_path_;  // Seconds beyond the others.
+};
+
+// A rank's thread with the most time in MPI speaks for it.
+std::vector<const Worker*> Speakers(const std::vector<Worker>& workers) {
+  std::vector<const Worker*> speakers;
+  for (const Worker& worker : workers) {
+    if (worker.mpi_ns() == 0) continue;
+    if (speakers.empty() || speakers.back()->process != worker.process) speakers.push_back(&worker);
+    if (worker.mpi_ns() > speakers.back()->mpi_ns()) speakers.back() = &worker;
+  }
+  return speakers;
+}
+
+std::optional<SlowestRank> FindSlowest(const Selection& selection, const Calls& calls,
+                                       const std::vector<Worker>& workers, double span) {
+  const std::vector<const Worker*> speakers = Speakers(workers);
+  if (speakers.size() < 2) return std::nullopt;
+  const auto outside = [](const Worker* worker) { return worker->life_ns - worker->mpi_ns(); };
+  const Worker* last = *std::ranges::max_element(speakers, {}, outside);
+  const std::optional<std::int64_t> rank = selection.catalog().processes[last->process].rank;
+  if (!rank) return std::nullopt;
+  const auto excess = [&](auto measure) {
+    double sum = 0;
+    for (const Worker* worker : speakers) sum += Seconds(measure(last) - measure(worker));
+    return sum / static_cast<double>(speakers.size() - 1);
+  };
+  // Waits for a core are not known by call, so they are taken to fall evenly on a life.
+  const auto queued_outside = [&](const Worker* worker) {
+    return std::llround(static_cast<double>(worker->queued_ns) * Seconds(outside(worker)) /
+                        Seconds(worker->life_ns));
+  };
+  SlowestRank slowest{.rank = *rank,
+                      .late_seconds = excess(outside),
+                      .late_share = excess(outside) / span,
+                      .queued_seconds = excess(queued_outside)};
+  if (!slowest.is_notable()) return slowest;
+  Comparison comparison(selection, workers, last->process);
+  calls.ForEach([&](const auto& row, const auto& site) { comparison.AddCall(row, site); });
+  comparison.AddSamples(PathsInCalls(selection.catalog(), calls,
+                                     [](CallKind kind) { return !recording::IsScope(kind); }));
+  comparison.NameCause(slowest);
+  return slowest;
+}
+
+void AddStartTimes(const Calls& calls, std::vector<Worker>& workers) {
+  calls.ForEach([&workers](const profile::CallRow& row, const profile::CallSite& site) {
+    if (site.kind() != CallKind::kMpiStartAndEnd || !site.name.starts_with("MPI_Init")) return;
+    const auto worker = std::ranges::lower_bound(workers, row.thread, {}, &Worker::thread);
+    if (worker != workers.end() && worker->thread == row.thread) worker->start_ns += row.ns;
+  });
+}
+
+}  // namespace
+
+std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& calls,
+                               absl::FunctionRef<bool(CallKind)> counts) {
+  std::vector<bool> is_site(catalog.paths.size());
+  for (const profile::CallSite& site : calls.lists().sites) {
+    if (counts(site.kind()) && !site.nested) is_site[site.path] = true;
+  }
+  std::vector<bool> is_inside(catalog.paths.size());
+  for (Id path = 0; path < catalog.paths.size(); ++path) {
+    const Id parent = catalog.paths[path].parent;
+    is_inside[path] = parent != kNoId && (is_site[parent] || is_inside[parent]);
+  }
+  return is_inside;
+}
+
+std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls) {
+  if (!calls.Notes().empty() || !selection.functions().empty()) return std::nullopt;
+  std::vector<Worker> workers = FindWorkers(selection, calls);
+  if (workers.size() < 2) return std::nullopt;
+  AddStartTimes(calls, workers);
+  ParallelFigures figures{.workers = std::ssize(workers)};
+  double busy = 0;
+  double most_busy = 0;
+  double span = 0;
+  double queued = 0;
+  double running = 0;
+  for (const Worker& worker : workers) {
+    const std::int64_t io_ns = worker.time[CallKind::kIo];
+    const std::int64_t mpi_io_ns = worker.time[CallKind::kMpiIo];
+    const std::int64_t sleep_ns = worker.time[CallKind::kSleep];
+    const double own_busy = std::max(
+        Seconds(worker.life_ns - worker.mpi_ns() - worker.openmp_wait_ns() - worker.waits_ns()),
+        0.0);
+    figures.has_mpi |= worker.mpi_ns() > 0;
+    figures.has_openmp |= worker.time.Sum(IsOpenMp) > 0;
+    figures.compute += std::max(own_busy - Seconds(io_ns + sleep_ns), 0.0);
+    figures.mpi += Seconds(worker.mpi_ns() - mpi_io_ns);
+    figures.mpi_start += Seconds(worker.start_ns);
+    figures.openmp_wait += Seconds(worker.openmp_wait_ns());
+    figures.io += Seconds(io_ns + mpi_io_ns);
+    figures.blocked += Seconds(worker.waits_ns() + sleep_ns);
+    busy += own_busy / static_cast<double>(workers.size());
+    most_busy = std::max(most_busy, own_busy);
+    span = std::max(span, Seconds(worker.life_ns - worker.start_ns));
+    const profile::Thread& thread = selection.catalog().threads[worker.thread];
+    queued += Seconds(worker.queued_ns);
+    running += Seconds(thread.user_ns + thread.kernel_ns);
+  }
+  if (most_busy <= 0 || span <= 0) return std::nullopt;
+  figures.load_balance = busy / most_busy;
+  figures.efficiency = busy / span;
+  figures.queued_share = queued > 0 ? queued / (queued + running) : 0;
+  figures.slowest = FindSlowest(selection, calls, workers, span);
+  return figures;
+}
+
+}  // namespace stallprof::analysis

@@ -1,0 +1,84 @@
+#include "report/parallel_screen.h"
+
+#include <fmt/format.h>
+
+#include "report/units.h"
+
+namespace stallprof::report {
+namespace {
+
+using recording::CallKind;
+
+constexpr double kNotableLoss = 0.1;
+
+std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+Remedy ForSlowest(const profile::Catalog& catalog, const analysis::SlowestRank& slowest) {
+  const std::string late = fmt::format("it spends {} longer outside MPI than the others do",
+                                       FormatSeconds(slowest.late_seconds));
+  const char* view = catalog.run.traced ? "waits" : "mpi";
+  if (slowest.queued_seconds > slowest.function_seconds) {
+    return {fmt::format("Rank {} is late because it shares its core: {}.", slowest.rank, late),
+            view};
+  }
+  if (!slowest.function) {
+    return {
+        fmt::format("Rank {0} is late: {1}, in no one function. Compare --rank {0} with another.",
+                    slowest.rank, late),
+        "functions"};
+  }
+  constexpr std::size_t kLongestName = 80;
+  const bool is_io = slowest.activity == CallKind::kIo;
+  const bool sleeps = slowest.activity == CallKind::kSleep;
+  return {fmt::format("Rank {} is late because of {}{}: {}, and {} longer there. {}", slowest.rank,
+                      is_io    ? "I/O in "
+                      : sleeps ? "sleeps in "
+                               : "",
+                      Shorten(Printable(catalog.functions[*slowest.function].name), kLongestName),
+                      late, FormatSeconds(slowest.function_seconds),
+                      is_io    ? "Spread that I/O over the ranks, or do less of it."
+                      : sleeps ? "The others wait while it sleeps."
+                               : "Share that work more evenly."),
+          is_io ? "io" : view};
+}
+
+}  // namespace
+
+std::vector<std::string> ParallelLines(const analysis::ParallelFigures& figures) {
+  const double life = figures.life();
+  std::vector<std::string> time = {Percent(figures.compute / life) + " computing"};
+  if (figures.has_mpi) time.push_back(Percent(figures.mpi / life) + " MPI");
+  if (figures.mpi_start > life / 20) {
+    time.back() += fmt::format(" ({} starting it)", Percent(figures.mpi_start / life));
+  }
+  if (figures.has_openmp) time.push_back(Percent(figures.openmp_wait / life) + " OpenMP wait");
+  time.push_back(Percent(figures.io / life) + " I/O");
+  if (figures.blocked > life / 200) time.push_back(Percent(figures.blocked / life) + " blocked");
+  return {
+      fmt::format("time       {}", fmt::join(time, ", ")),
+      fmt::format("parallel   load balance {}, parallel efficiency {}{}",
+                  Percent(figures.load_balance), Percent(figures.efficiency),
+                  figures.slowest ? fmt::format(", slowest rank {}", figures.slowest->rank) : "")};
+}
+
+std::optional<Remedy> ParallelRemedy(const profile::Catalog& catalog,
+                                     const analysis::ParallelFigures& figures) {
+  if (figures.slowest && figures.slowest->is_notable())
+    return ForSlowest(catalog, *figures.slowest);
+  const double mpi = (figures.mpi - figures.mpi_start) / figures.life();
+  const double openmp_wait = figures.openmp_wait / figures.life();
+  if (std::max(mpi, openmp_wait) < kNotableLoss) return std::nullopt;
+  if (openmp_wait > mpi) {
+    return Remedy{fmt::format("Threads wait for each other or for work {} of the time: look for "
+                              "serial code and uneven regions.",
+                              Percent(openmp_wait)),
+                  "openmp"};
+  }
+  return Remedy{
+      fmt::format("MPI takes {} of the time, though no one rank is late overall. {}", Percent(mpi),
+                  catalog.run.traced ? "The trace tells waiting from moving data."
+                                     : "Run with --trace to tell waiting from moving data."),
+      catalog.run.traced ? "waits" : "mpi"};
+}
+
+}  // namespace stallprof::report
