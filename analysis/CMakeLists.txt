@@ -5,4 +5,9 @@ add_library(analysis STATIC
   parallel.cc timeline_view.cc placement_view.cc regions_view.cc samples_view.cc selection.cc
   sharing_view.cc source_text.cc summary.cc threads_view.cc views.cc
   calls.cc)
+target_sources(analysis PRIVATE
+  trace/clock_line.cc trace/clocks.cc trace/collectives.cc trace/compensation.cc trace/messages.cc
+  trace/replay.cc trace/trace_view.cc
+  waits/history.cc waits/mpi_patterns.cc waits/search.cc waits/thread_patterns.cc waits/totals.cc
+  waits/waits_view.cc)
 target_link_libraries(analysis PUBLIC events profile PRIVATE absl::strings fmt::fmt)

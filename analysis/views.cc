@@ -32,6 +32,9 @@ std::span<const View> Views() {
       {"regions", RegionsView},
       {"timeline", TimelineView},
       {"samples", SamplesView, true},
+      {.name = "trace", .make_from_trace = TraceView},
+      {.name = "waits", .make_from_trace = WaitsView, .make_overview = WaitsByPattern},
+      {.name = "topology", .make_from_trace = TopologyView, .make_overview = TopologyGrid},
   });
   return kViews;
 }

@@ -10,12 +10,21 @@
 
 namespace stallprof::analysis {
 
+struct TraceOptions {
+  bool compensates = false;
+  std::optional<std::size_t> most_rows;  // The caller will drop the others.
+};
+
 struct View {
   std::string_view name;
   Table (*make)(const Selection&);
   bool is_about_data = false;  // See Selection::ForData.
   // What text shows instead, whole, if it gives a table.
   std::optional<Table> (*make_listing)(const Selection&) = nullptr;
+  // In place of `make`.
+  Table (*make_from_trace)(const Selection&, const TraceOptions&) = nullptr;
+  // What text shows above the table that it is given, if it has rows.
+  Table (*make_overview)(const Table&) = nullptr;
 };
 
 // The first is the default.
@@ -43,6 +52,12 @@ Table MetricsView(const Selection& selection);
 Table RegionsView(const Selection& selection);
 Table TimelineView(const Selection& selection);
 Table SamplesView(const Selection& selection);
+
+Table TraceView(const Selection& selection, const TraceOptions& options);
+Table WaitsView(const Selection& selection, const TraceOptions& options);
+Table WaitsByPattern(const Table& waits);
+Table TopologyView(const Selection& selection, const TraceOptions& options);
+Table TopologyGrid(const Table& topology);
 
 // Keeps `count` rows: the first, or in a tree the heaviest with all that lies above them.
 void KeepTop(Table& table, std::size_t count);

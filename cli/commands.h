@@ -45,6 +45,7 @@ struct ReportOptions {
   std::string view = "summary";
   std::string format = "text";
   std::optional<std::size_t> top;
+  bool compensates = false;
 };
 
 int Report(const ReportOptions& options);

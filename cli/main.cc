@@ -114,6 +114,8 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
       .add_option("--top", options.top, "Only the N largest rows (default: 40 as text, else all)")
       ->type_name("N")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  report.add_flag("--compensate", options.compensates,
+                  "Subtract the measured cost of tracing, in the views of a trace");
   AddSelection(report, options.selection);
   return report;
 }

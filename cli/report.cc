@@ -14,6 +14,13 @@ namespace {
 
 constexpr std::size_t kTextRows = 40;
 
+analysis::Table MakeTable(const ReportOptions& options, const analysis::View& view,
+                          const analysis::Selection& selection) {
+  if (view.make_from_trace == nullptr) return view.make(selection);
+  const bool is_cut = !options.top && options.format == "text";
+  return view.make_from_trace(selection, {options.compensates, is_cut ? kTextRows : options.top});
+}
+
 void Print(const ReportOptions& options, const analysis::View& view,
            const analysis::Selection& selection, const std::string& name) {
   const report::Terminal terminal = TerminalOf(STDOUT_FILENO);
@@ -24,8 +31,12 @@ void Print(const ReportOptions& options, const analysis::View& view,
   const std::optional<analysis::Table> listing =
       is_text && !options.top && view.make_listing != nullptr ? view.make_listing(selection)
                                                               : std::nullopt;
-  analysis::Table table = listing ? *listing : view.make(selection);
+  analysis::Table table = listing ? *listing : MakeTable(options, view, selection);
   if (!selection.status().ok()) return;
+  if (is_text && view.make_overview != nullptr && !table.rows.empty()) {
+    report::WriteText(view.make_overview(table), terminal, std::cout);
+    std::cout << '\n';
+  }
   const std::size_t all_rows = table.rows.size();
   analysis::KeepTop(table, options.top.value_or(is_text && !listing ? kTextRows : all_rows));
   const std::vector<std::string> general = analysis::GeneralNotes(selection);
@@ -48,6 +59,13 @@ void Print(const ReportOptions& options, const analysis::View& view,
 int Report(const ReportOptions& options) {
   const analysis::View& view =
       *std::ranges::find(analysis::Views(), options.view, &analysis::View::name);
+  if (options.compensates && view.make_from_trace == nullptr) {
+    PrintError(absl::InvalidArgumentError(fmt::format(
+        "the view {} does not read the trace, so --compensate does not apply.\nAdd --view waits "
+        "or --view trace.",
+        view.name)));
+    return kWrongUsage;
+  }
   return WithSelection(
       options.selection, [&](const analysis::Selection& chosen, const std::string& name) {
         const analysis::Selection selection = view.is_about_data ? chosen.ForData() : chosen;

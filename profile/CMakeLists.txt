@@ -4,7 +4,7 @@ add_library(profile STATIC
   heap_estimator.cc heap_sums.cc heap_table.cc large_frames.cc loop_table.cc module_table.cc
   open.cc placer.cc process_log.cc profile.cc run_files.cc run_notes.cc run_tables.cc
   sample_codec.cc sample_reader.cc sharing_marker.cc skid.cc store_blame.cc stride_table.cc
-  variable_finder.cc workers.cc writer.cc
+  trace_reader.cc variable_finder.cc workers.cc writer.cc
   call_log.cc call_reader.cc call_table.cc sql_lists.cc timeline.cc trace_packer.cc)
 target_link_libraries(profile
   PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor binary events_core recording

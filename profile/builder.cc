@@ -167,7 +167,7 @@ class ImageBuilder {
     first_thread_ = static_cast<Id>(tables_.catalog.threads.size());
     tables_.AddProcess(rank_, *log_);
     regions_ = tables_.counts.AddRegions(rank_.groups, *log_, first_thread_);
-    calls_ = tables_.calls.Add(*log_, modules_, first_thread_);
+    calls_ = tables_.calls.Add(*log_, modules_, first_thread_, rank_.clock_offset_ns);
     heap_.emplace(tables_.BuildHeap(rank_, task_.serial, *log_, modules_));
     if (!reader_) return;
     placer_.emplace(launch(), *log_, modules_, *heap_, reader_->memory(), tables_.code,

@@ -78,7 +78,8 @@ struct TopologyRow {
 struct TraceRow {
   Id process = 0;
   std::int64_t events = 0;
-  double event_cost_ns = 0;  // What tracing added to each call; 0 if it was not measured.
+  double event_cost_ns = 0;          // What tracing added to each call; 0 if it was not measured.
+  std::int64_t clock_offset_ns = 0;  // What was added to its CLOCK_MONOTONIC to give its times.
 };
 
 // As a recording::LoadRecord.
@@ -130,8 +131,12 @@ struct CallLists {
           lists.topologies, [](auto& t) {
             return std::tie(t.process, t.context, t.dimension, t.size, t.coordinate, t.periodic);
           });
-    visit({"traces", "process_id INTEGER, events INTEGER, event_cost_ns REAL", kCallsSchema},
-          lists.traces, [](auto& t) { return std::tie(t.process, t.events, t.event_cost_ns); });
+    visit({"traces",
+           "process_id INTEGER, events INTEGER, event_cost_ns REAL, clock_offset_ns INTEGER",
+           kCallsSchema},
+          lists.traces, [](auto& t) {
+            return std::tie(t.process, t.events, t.event_cost_ns, t.clock_offset_ns);
+          });
   }
 };
 

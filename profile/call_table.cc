@@ -73,7 +73,8 @@ void CallTable::AddTimes(const std::vector<CallRow>& rows) {
   for (const auto& [key, time] : times) lists_.times.push_back(time);
 }
 
-ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id first_thread) {
+ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id first_thread,
+                          std::int64_t clock_offset_ns) {
   const CallLog& calls = log.calls;
   ImageCalls image;
   for (const auto& [id, site] : calls.sites) {
@@ -125,7 +126,8 @@ ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id fi
     const recording::TraceCostRecord cost = calls.trace_cost.value_or(recording::TraceCostRecord{});
     lists_.traces.push_back({process, static_cast<std::int64_t>(calls.trace_events),
                              static_cast<double>(calls.clock.SpanNs(cost.ticks)) /
-                                 static_cast<double>(std::max<std::uint64_t>(cost.calls, 1))});
+                                 static_cast<double>(std::max<std::uint64_t>(cost.calls, 1)),
+                             clock_offset_ns});
   }
   return image;
 }

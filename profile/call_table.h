@@ -26,7 +26,8 @@ class CallTable {
   CallTable(const Catalog& catalog, CodeTable& code);
 
   // The log's threads are the catalog's from `first_thread` on.
-  ImageCalls Add(const ProcessLog& log, const ModuleMap& modules, Id first_thread);
+  ImageCalls Add(const ProcessLog& log, const ModuleMap& modules, Id first_thread,
+                 std::int64_t clock_offset_ns);
 
   const CallLists& lists() const { return lists_; }
 

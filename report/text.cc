@@ -57,8 +57,11 @@ std::string FormatShare(const Table& table, const std::vector<Cell>& row, const 
 
 std::string FormatInteger(const Table& table, const std::vector<Cell>& row, const Column& column,
                           std::int64_t value) {
-  if (column.key == "pid" || column.key == "tid" || column.key == "rank" || column.key == "line")
+  if (column.key == "pid" || column.key == "tid" || column.key.ends_with("rank") ||
+      column.key == "line" || column.key == "thread" || column.key == "peer" ||
+      column.key == "tag") {
     return std::to_string(value);
+  }
   if (const auto* error = Find<std::int64_t>(table, row, column.key + "_error");
       error != nullptr && value != 0 && *error > value / 200) {
     if (column.type != Type::kBytes) return "~" + FormatCount(value);
@@ -86,6 +89,8 @@ std::string FormatCell(const Table& table, const std::vector<Cell>& row, std::si
   const auto* number = std::get_if<double>(&row[index]);
   if (number == nullptr) return column.if_null;
   if (column.type == Type::kShare) return FormatShare(table, row, column, *number);
+  // The start of something that lasts microseconds must be as fine.
+  if (column.key == "time" && table.IndexOf("seconds")) return fmt::format("{:.6f}", *number);
   return column.type == Type::kSeconds ? FormatSeconds(*number)
                                        : Tilde(table, row, column) + FormatNumber(*number);
 }
