@@ -1,5 +1,5 @@
 add_library(analysis STATIC
-  annotated_source.cc call_tree.cc code_costs.cc code_views.cc counts.cc data_view.cc
+  annotated_source.cc blocking_views.cc call_tree.cc code_costs.cc code_views.cc counts.cc data_view.cc
   fields_view.cc finding.cc growth_view.cc heap_figures.cc heap_view.cc loop_costs.cc loops_view.cc
   metrics.cc metrics_view.cc mpi_sites.cc mpi_views.cc
   parallel.cc timeline_view.cc placement_view.cc regions_view.cc samples_view.cc selection.cc

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "profile/call_reader.h"
 
 namespace stallprof::analysis {
@@ -21,6 +23,13 @@ Calls::Calls(const Selection& selection) : selection_(selection) {
   absl::StatusOr<profile::CallLists> lists = profile::ReadCallLists(selection.profile());
   selection.Check(lists.status());
   if (lists.ok()) lists_ = *std::move(lists);
+}
+
+bool Calls::AreTimed() const {
+  return !lists_.kinds.empty() &&
+         std::ranges::any_of(selection_.catalog().modules, [](const profile::Module& module) {
+           return module.name.starts_with("libstallprof-sampler");
+         });
 }
 
 void Calls::ForEach(

@@ -31,6 +31,8 @@ class Calls {
   explicit Calls(const Selection& selection);
 
   const profile::CallLists& lists() const { return lists_; }
+  // False for an old profile, an import, an attached process and a static program.
+  bool AreTimed() const;
   void ForEach(
       absl::FunctionRef<void(const profile::CallRow&, const profile::CallSite&)> visit) const;
   // Of every thread, whatever the filters.

@@ -29,6 +29,7 @@ enum class CallKind : std::uint8_t {
   kCondition,  // Waiting for another thread or process, or for an event.
   kSleep,
   kUserRegion,
+  kFortranStatement,  // Its group is the unit.
 };
 
 inline constexpr std::array kCallKindNames = {"none",         "point_to_point",
@@ -41,7 +42,7 @@ inline constexpr std::array kCallKindNames = {"none",         "point_to_point",
                                               "openmp_other", "openmp_idle",
                                               "io",           "lock",
                                               "condition",    "sleep",
-                                              "user_region"};
+                                              "user_region",  "fortran_statement"};
 
 constexpr bool IsMpi(CallKind kind) {
   return kind >= CallKind::kPointToPoint && kind <= CallKind::kMpiOther;
@@ -51,10 +52,14 @@ constexpr bool IsOpenMpWait(CallKind kind) {
   return kind >= CallKind::kOpenMpBarrier && kind <= CallKind::kOpenMpIdle;
 }
 
+constexpr bool IsBlocking(CallKind kind) {
+  return kind >= CallKind::kLock && kind <= CallKind::kSleep;
+}
+
 // A scope holds the program's own code, so calls inside it are not nested ones.
 constexpr bool IsScope(CallKind kind) {
   return kind == CallKind::kParallelRegion || kind == CallKind::kRegionShare ||
-         kind == CallKind::kUserRegion;
+         kind == CallKind::kUserRegion || kind == CallKind::kFortranStatement;
 }
 
 enum class Direction : std::uint8_t { kNone, kOut, kIn };

@@ -4,6 +4,8 @@ add_library(sampler SHARED
   region_counters.cc regions.cc sample_writer.cc sandbox_hooks.cc signal_hooks.cc
   signals.cc sites.cc slots.cc symbols.cc system.cc thread.cc thread_hooks.cc trace.cc
   tracked_blocks.cc wait_hooks.cc
+  file_names.cc files.cc fortran_hooks.cc io_hooks.cc lock_hooks.cc stdio_hooks.cc syscall_hooks.cc
+  timed_hook.cc
   process.cc)  # Last, as hot.h needs.
 stallprof_in_process(sampler)
 if(STALLPROF_ARCH STREQUAL x86_64)
@@ -12,6 +14,7 @@ if(STALLPROF_ARCH STREQUAL x86_64)
 endif()
 set_source_files_properties(bytes.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
 set_target_properties(sampler PROPERTIES
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map
   OUTPUT_NAME stallprof-sampler
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stallprof)
 target_link_libraries(sampler PRIVATE events_core recording_core unwind_core)
@@ -21,6 +24,7 @@ target_link_libraries(sampler PRIVATE events_core recording_core unwind_core)
 target_link_options(sampler PRIVATE
   -static-libgcc -fno-sanitize=all
   LINKER:-z,now,-z,initfirst,-z,defs,--hash-style=gnu,--exclude-libs,ALL
+  LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/versions.map
   LINKER:--no-as-needed,-l:libpthread.so.0,--as-needed)
 
 add_subdirectory(papi)

@@ -216,10 +216,20 @@ void ThreadCalls::Link(CallState& call, const recording::Link& link) {
   Trace(call, nullptr, found_nothing);
 }
 
+// A call that is still open was ended by a cancellation.
+void ThreadCalls::CountOpenCall() {
+  if (open_record_ == nullptr || open_record_->site == 0) return;
+  Tally* tally =
+      FindTally(KeyOf(std::exchange(open_record_->site, 0), false, {open_record_->object}));
+  if (tally == nullptr) return;
+  ++tally->record->calls;
+  tally->record->ticks += std::max(Ticks(), open_record_->since_ticks) - open_record_->since_ticks;
+}
+
 void ThreadCalls::Finish() {
   holder_ = 0;
   open_site_ = nullptr;
-  if (open_record_ != nullptr) open_record_->site = 0;
+  CountOpenCall();
   FlushPolls();
   RingAccess ring(*state_);
   for (Tally& tally : tallies_) {
@@ -255,6 +265,10 @@ void ThreadCalls::Forget() {
 
 void NameCallObject(CallState& call, std::int32_t object) {
   if (IsTimed(call)) call.calls->NameObject(call, object);
+}
+
+void StopCall(CallState& call) {
+  if (IsTimed(call)) Stamp(call);
 }
 
 void CountTransfer(CallState& call, const recording::Transfer& transfer) {

@@ -39,6 +39,8 @@ struct CallState {
 void BeginCall(CallState& call, const recording::Operation& operation, const void* caller);
 // For a call that may be in progress when the process ends.
 void NameCallObject(CallState& call, std::int32_t object);
+// Takes the call's end now, and not when something is first counted or linked.
+void StopCall(CallState& call);
 // The first transfer gets the call and its time.
 void CountTransfer(CallState& call, const recording::Transfer& transfer);
 // For a transfer that an earlier call started, perhaps in another thread.
@@ -79,12 +81,16 @@ class Call {
   [[gnu::always_inline]] explicit Call(const recording::Operation& operation) {
     BeginCall(state_, operation, __builtin_return_address(0));
   }
+  [[gnu::always_inline]] Call(const recording::Operation& operation, const void* caller) {
+    BeginCall(state_, operation, caller);
+  }
 
   explicit operator bool() const { return state_.calls != nullptr; }
   bool is_traced() const { return state_.is_traced; }
   std::uint32_t site_id() const { return state_.site_id; }  // 0 if it is not timed.
 
   void About(std::int32_t object) { NameCallObject(state_, object); }
+  void Stop() { StopCall(state_); }
   void Count(const recording::Transfer& transfer) { CountTransfer(state_, transfer); }
   void Link(const recording::Link& link) { LinkCall(state_, link); }
   void End() { EndCall(state_); }

@@ -76,12 +76,6 @@ class LoadedElf {
     return {};
   }
 
- private:
-  unwind::ByteRange Bytes(const Elf64_Phdr& header) const {
-    const auto* begin = reinterpret_cast<const std::uint8_t*>(bias_ + header.p_vaddr);
-    return {begin, begin + header.p_filesz};
-  }
-
   unwind::ByteRange SegmentHolding(std::uint64_t address) const {
     for (const Elf64_Phdr& header : headers_) {
       if (header.p_type == PT_LOAD && (header.p_flags & PF_R) != 0 &&
@@ -90,6 +84,21 @@ class LoadedElf {
       }
     }
     return {};
+  }
+
+  // What the loader makes read-only once it has relocated it.
+  unwind::ByteRange Relro() const {
+    for (const Elf64_Phdr& header : headers_) {
+      if (header.p_type != PT_GNU_RELRO) continue;
+      return {Bytes(header).begin, Bytes(header).begin + header.p_memsz};
+    }
+    return {};
+  }
+
+ private:
+  unwind::ByteRange Bytes(const Elf64_Phdr& header) const {
+    const auto* begin = reinterpret_cast<const std::uint8_t*>(bias_ + header.p_vaddr);
+    return {begin, begin + header.p_filesz};
   }
 
   bool IsMapped(const Elf64_Phdr& header) const {

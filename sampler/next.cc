@@ -2,7 +2,7 @@
 
 #include "sampler/symbols.h"
 #include "sampler/system.h"
-#include "sampler/waits.h"
+#include "sampler/timed_hook.h"
 
 namespace stallprof::sampler {
 
@@ -61,7 +61,8 @@ void BindNextFunctions() {
       FindNext("__sanitizer_get_allocated_size").module == next.allocator_module;
   if (next.fork_without_handlers == nullptr) WithdrawExports("_Fork");
   BindOperatorNew();
-  BindWaits();
+  BindFortran();
+  WithdrawNewerHooks();
   FindVdsoFunctions();
   next.bound = true;
 }

@@ -86,5 +86,7 @@ inline const NextFunctions& Next() {
 
 // In new_hooks.cc.
 void BindOperatorNew();
+// In fortran_hooks.cc.
+void BindFortran();
 
 }  // namespace stallprof::sampler

@@ -13,6 +13,7 @@
 
 #include "sampler/calls.h"
 #include "sampler/environment.h"
+#include "sampler/files.h"
 #include "sampler/hot.h"
 #include "sampler/modules.h"
 #include "sampler/next.h"
@@ -20,6 +21,7 @@
 #include "sampler/regions.h"
 #include "sampler/signals.h"
 #include "sampler/slots.h"
+#include "sampler/stdio_hooks.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
 
@@ -135,6 +137,7 @@ void StartProcess(char** environment) {
     Syscall(SYS_madvise, flag_page, 1, MADV_WIPEONFORK);
     process.sampling = reinterpret_cast<bool*>(flag_page);
     FindPermanentModules();
+    HookStdio();
     LoadPapi(environment);
     pthread_atfork(nullptr, nullptr, RestartInChild);
     StartFirstThread(Register(), MainStack());
@@ -150,6 +153,7 @@ void RestartInChild() {
   ForgetParentPapi();
   const ParentThread parent = ForgetParentThreads();
   ForgetParentSlots();
+  ForgetParentFiles();
   ReannounceModules();
   StartFirstThread(Register(), parent.stack);
   if (parent.regions == nullptr || current_thread == nullptr) return;

@@ -5,6 +5,7 @@
 
 #include "sampler/next.h"
 #include "sampler/process.h"
+#include "sampler/syscall_hooks.h"
 #include "sampler/system.h"
 
 namespace stallprof::sampler {
@@ -27,6 +28,7 @@ long HookSyscall(long number, long a, long b, long c, long d, long e, long f) {
                                             : operation == SECCOMP_SET_MODE_FILTER && c != 0)) {
     StopForSandbox();
   }
+  if (IsFollowedSyscall(number, b)) return FollowSyscall(number, a, b, c, d, e, f);
   return Next().syscall(number, a, b, c, d, e, f);
 }
 

@@ -96,7 +96,7 @@ bool WaitsForShared(const sigset_t* awaited) {
   return HandlerIsInstalled() && (KernelMask(*awaited) & kSampleBit) != 0;
 }
 
-int Wait(const sigset_t* awaited, siginfo_t* info, const timespec* timeout) {
+int WaitForSignal(const sigset_t* awaited, siginfo_t* info, const timespec* timeout) {
   if (!WaitsForShared(awaited)) {
     return DespiteSamples([&] { return Next().sigtimedwait(awaited, info, timeout); });
   }
@@ -111,6 +111,17 @@ int Wait(const sigset_t* awaited, siginfo_t* info, const timespec* timeout) {
     Syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &kSampleBit, nullptr, sizeof kSampleBit);
   }
   return number;
+}
+
+int WaitForNumber(const sigset_t* awaited, int* number) {
+  if (!WaitsForShared(awaited)) return Next().sigwait(awaited, number);
+  int received = 0;
+  do {
+    received = WaitForSignal(awaited, nullptr, nullptr);
+  } while (received < 0 && errno == EINTR);
+  if (received < 0) return errno;
+  *number = received;
+  return 0;
 }
 
 }  // namespace
@@ -177,22 +188,21 @@ STALLPROF_HOOK int sigprocmask(int how, const sigset_t* asked, sigset_t* previou
 }
 
 STALLPROF_HOOK int sigtimedwait(const sigset_t* awaited, siginfo_t* info, const timespec* timeout) {
-  return Wait(awaited, info, timeout);
+  static constexpr recording::Operation kWait{recording::CallKind::kCondition, {"sigtimedwait"}};
+  return TimeWait(kWait, __builtin_return_address(0),
+                  [=] { return WaitForSignal(awaited, info, timeout); });
 }
 
 STALLPROF_HOOK int sigwaitinfo(const sigset_t* awaited, siginfo_t* info) {
-  return Wait(awaited, info, nullptr);
+  static constexpr recording::Operation kWait{recording::CallKind::kCondition, {"sigwaitinfo"}};
+  return TimeWait(kWait, __builtin_return_address(0),
+                  [=] { return WaitForSignal(awaited, info, nullptr); });
 }
 
 STALLPROF_HOOK int sigwait(const sigset_t* awaited, int* number) {
-  if (!WaitsForShared(awaited)) return Next().sigwait(awaited, number);
-  int received = 0;
-  do {
-    received = Wait(awaited, nullptr, nullptr);
-  } while (received < 0 && errno == EINTR);
-  if (received < 0) return errno;
-  *number = received;
-  return 0;
+  static constexpr recording::Operation kWait{recording::CallKind::kCondition, {"sigwait"}};
+  return TimeWait(kWait, __builtin_return_address(0),
+                  [=] { return WaitForNumber(awaited, number); });
 }
 
 // Hides the sampler's stack, and puts it back when the program drops its own.

@@ -26,6 +26,16 @@ const link_map* OwnModule();
 // The definition that the program would have used without this library.
 Symbol FindNext(std::string_view name);
 
+// These two look no further than `last`. If that cannot be unloaded, they are safe at any time.
+Symbol FindNextUpTo(const link_map* last, std::string_view name);
+// A version that is not the default one.
+Symbol FindOldVersion(const link_map* last, std::string_view name);
+
+bool IsLibc(const link_map& module);
+// Whether it imports dlsym or dlvsym, as one that wraps another library's functions must.
+bool LooksUpSymbols(const link_map& module);
+bool DefinesVersion(const link_map& module, std::string_view version);
+
 // The C library's own definition, past any other interposer.
 Symbol FindInLibc(std::string_view name);
 

@@ -53,6 +53,7 @@ class ThreadCalls {
   void Trace(CallState& call, const recording::Link* link, bool found_nothing);
   void JoinPolls(CallState& call);
   void FlushPolls();
+  void CountOpenCall();
 
   ThreadState* state_;
   volatile std::uintptr_t holder_;  // The address of the Entry that is at work, or 0.

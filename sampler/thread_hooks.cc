@@ -6,6 +6,7 @@
 #include "sampler/signals.h"
 #include "sampler/system.h"
 #include "sampler/thread.h"
+#include "sampler/waits.h"
 
 namespace stallprof::sampler {
 namespace {
@@ -44,6 +45,7 @@ template <typename Create>
 int CreateThread(const pthread_attr_t* attributes, void* (*routine)(void*), void* argument,
                  Create create) {
   StartProcess(environ);  // A library's constructor may get here before ours has run.
+  has_started_thread = true;
   ThreadState* state = IsSampling() ? AcquireThreadState() : nullptr;
   if (state == nullptr) return create(routine, argument);
   state->routine = routine;

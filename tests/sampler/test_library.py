@@ -76,7 +76,7 @@ class Library(Case):
 
         api = ("region_begin", "region_end", "name_data", "value", "pause", "resume")
         interposed = {"__asan_default_options", *(f"stallprof_{name}" for name in api)}
-        for library in ("libc.so.6", "libstdc++.so.6"):
+        for library in ("libc.so.6", "libstdc++.so.6", "libgfortran.so.5"):
             interposed |= exports(self.execute("g++", f"-print-file-name={library}").stdout.strip())
         self.assertEqual(exports(LIBRARY) - interposed, set())
 
