@@ -1,13 +1,10 @@
 add_library(analysis STATIC
-  annotated_source.cc blocking_views.cc call_tree.cc code_costs.cc code_views.cc counts.cc data_view.cc
-  fields_view.cc finding.cc growth_view.cc heap_figures.cc heap_view.cc loop_costs.cc loops_view.cc
-  metrics.cc metrics_view.cc mpi_sites.cc mpi_views.cc
-  parallel.cc timeline_view.cc placement_view.cc regions_view.cc samples_view.cc selection.cc
-  sharing_view.cc source_text.cc summary.cc threads_view.cc views.cc
-  calls.cc)
-target_sources(analysis PRIVATE
-  trace/clock_line.cc trace/clocks.cc trace/collectives.cc trace/compensation.cc trace/messages.cc
-  trace/replay.cc trace/trace_view.cc
+  annotated_source.cc blocking_views.cc call_tree.cc calls.cc code_costs.cc code_views.cc counts.cc
+  data_view.cc fields_view.cc finding.cc growth_view.cc heap_figures.cc heap_view.cc loop_costs.cc
+  loops_view.cc metrics.cc metrics_view.cc mpi_sites.cc mpi_views.cc openmp_views.cc parallel.cc
+  placement_view.cc regions_view.cc samples_view.cc selection.cc sharing_view.cc source_text.cc
+  summary.cc threads_view.cc timeline_view.cc views.cc trace/clock_line.cc trace/clocks.cc
+  trace/collectives.cc trace/compensation.cc trace/messages.cc trace/replay.cc trace/trace_view.cc
   waits/history.cc waits/mpi_patterns.cc waits/search.cc waits/thread_patterns.cc waits/totals.cc
   waits/waits_view.cc)
 target_link_libraries(analysis PUBLIC events profile PRIVATE absl::strings fmt::fmt)

@@ -34,6 +34,8 @@ std::span<const View> Views() {
       {"metrics", MetricsView},
       {"regions", RegionsView},
       {"timeline", TimelineView},
+      {"openmp", OpenMpView},
+      {"openmp-threads", OpenMpThreadsView},
       {"samples", SamplesView, true},
       {.name = "trace", .make_from_trace = TraceView},
       {.name = "waits", .make_from_trace = WaitsView, .make_overview = WaitsByPattern},

@@ -54,6 +54,8 @@ Table BlockedView(const Selection& selection);
 Table MetricsView(const Selection& selection);
 Table RegionsView(const Selection& selection);
 Table TimelineView(const Selection& selection);
+Table OpenMpView(const Selection& selection);
+Table OpenMpThreadsView(const Selection& selection);
 Table SamplesView(const Selection& selection);
 
 Table TraceView(const Selection& selection, const TraceOptions& options);

@@ -93,6 +93,36 @@ Dwarf_Line* LineAt(Dwarf_Die unit, std::uint64_t address, std::vector<Dwarf_Die>
   return dwarf_getsrc_die(&unit, address);
 }
 
+// GCC declares the body of an OpenMP construct nowhere, but begins its code with the line of the
+// directive. Other lines can have that address too, and the end of the function before.
+void PlaceByFirstLine(Dwarf_Die unit, Dwarf_Die* function, SourceFrame& frame) {
+  Dwarf_Addr base = 0;
+  AddressRange range{};
+  Dwarf_Lines* lines = nullptr;
+  std::size_t count = 0;
+  if (frame.function.find("._omp_fn.") == std::string::npos ||
+      dwarf_ranges(function, 0, &base, &range.start, &range.end) <= 0 ||
+      dwarf_getsrclines(&unit, &lines, &count) != 0) {
+    return;
+  }
+  const auto is_before = [&](std::size_t index) {
+    Dwarf_Addr address = 0;
+    bool ends = false;
+    dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+    dwarf_lineendsequence(dwarf_onesrcline(lines, index), &ends);
+    return address < range.start || (address == range.start && ends);
+  };
+  std::size_t first = 0;
+  for (std::size_t last = count; first < last;) {
+    const std::size_t middle = first + (last - first) / 2;
+    is_before(middle) ? first = middle + 1 : last = middle;
+  }
+  Dwarf_Line* line = dwarf_onesrcline(lines, first);
+  if (line == nullptr) return;
+  frame.function_file = FullPath(&unit, dwarf_linesrc(line, nullptr, nullptr));
+  dwarf_lineno(line, &frame.function_line);
+}
+
 }  // namespace
 
 std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const fs::path& path) {
@@ -208,6 +238,7 @@ std::vector<SourceFrame> DebugInfo::FramesAt(std::uint64_t address) {
     Dwarf_Die* scope = &scopes.back();
     frame.inlined = scopes.size() > 1;
     NameFunction(scope, frame);
+    if (!frame.inlined && frame.function_line == 0) PlaceByFirstLine(unit, scope, frame);
     frames.push_back(frame);
     frame = {.file = FileOf(scope, DW_AT_call_file),
              .line = NumberOf(scope, DW_AT_call_line),

@@ -216,6 +216,7 @@ class ImageBuilder {
     if (!HasStart() || log_->calls.trace_events == 0) return {};
     TracePacker packer(log_->calls.clock, calls_, rank_.clock_offset_ns, first_thread_);
     recording::Decode(path(), packer, log_->chunks).IgnoreError();  // It has been read before.
+    packer.AddLastWaits(*log_);
     return packer.Finish();
   }
 

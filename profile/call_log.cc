@@ -65,7 +65,7 @@ void CallLogReader::OnOther(RecordType type, std::string_view body,
   } else if (const auto tally = As<TallyRecord>(type, body)) {
     OnTally(*tally, thread);
   } else if (const auto open = As<recording::OpenCallRecord>(type, body)) {
-    open_calls_[open->stream] = *open;
+    open_calls_[{open->stream, open->scope}] = *open;
   } else if (const auto reading = As<recording::ClockRecord>(type, body)) {
     log_.clock.Add(*reading);
   } else if (const auto object = As<recording::ObjectRecord>(type, body)) {
@@ -103,8 +103,8 @@ void CallLogReader::Finish(const absl::flat_hash_map<std::uint64_t, std::uint32_
     const auto owner = owners.find(totals.latest.key.stream);
     if (owner != owners.end()) Give(totals, totals.latest, owner->second);
   }
-  for (const auto& [stream, record] : open_calls_) {
-    const auto owner = owners.find(stream);
+  for (const auto& [key, record] : open_calls_) {
+    const auto owner = owners.find(record.stream);
     if (owner != owners.end() && record.site != 0)
       log_.open_calls.push_back({owner->second, record});
   }

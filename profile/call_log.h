@@ -84,7 +84,7 @@ class CallLogReader {
 
   CallLog& log_;
   std::map<std::array<std::uint64_t, 2>, Totals> totals_;  // By key.
-  std::map<std::uint32_t, recording::OpenCallRecord> open_calls_;
+  std::map<std::pair<std::uint16_t, std::uint16_t>, recording::OpenCallRecord> open_calls_;
 };
 
 }  // namespace stallprof::profile

@@ -62,6 +62,20 @@ void CallTable::SetObject(const CallLog& log, std::int32_t object, CallRow& row)
   }
 }
 
+// An OpenMP worker does not see a pause begin or end, and counts it as idle time.
+void CallTable::TakePausesOffIdleTime(const ProcessLog& log, Id first_thread,
+                                      std::vector<CallRow>& rows) const {
+  std::vector<std::uint64_t> taken_ns(log.threads.size());
+  for (CallRow& row : rows) {
+    if (lists_.sites[row.site].kind() != recording::CallKind::kOpenMpIdle) continue;
+    const Id thread = row.thread - first_thread;
+    const auto part_ns =
+        std::min<std::uint64_t>(log.threads[thread].paused.wall_ns - taken_ns[thread], row.ns);
+    taken_ns[thread] += part_ns;
+    row.ns -= static_cast<std::int64_t>(part_ns);
+  }
+}
+
 void CallTable::AddTimes(const std::vector<CallRow>& rows) {
   std::map<std::pair<Id, std::int64_t>, CallTime> times;
   for (const CallRow& row : rows) {
@@ -107,12 +121,22 @@ ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id fi
          .bytes = static_cast<std::int64_t>(totals.bytes)});
   }
   for (const auto& [thread, open] : calls.open_calls) {
-    const std::uint64_t since_ns = calls.clock.TimeNs(open.since_ticks);
-    add(thread, open.site, open.object,
-        {.calls = 1,
+    const bool has_ended = open.HasEnded();
+    if (has_ended) {
+      add(thread, open.site, open.object,
+          {.group = open.group,
+           .calls = 1,
+           .ns = calls.clock.SpanNs(open.until_ticks - open.since_ticks)});
+    }
+    const std::uint64_t since_ns =
+        calls.clock.TimeNs(has_ended ? open.until_ticks : open.since_ticks);
+    add(thread, has_ended ? open.next_site : open.site, open.object,
+        {.group = has_ended ? 0 : open.group,
+         .calls = 1,
          .ns = static_cast<std::int64_t>(std::max(log.last_seen_ns, since_ns) - since_ns),
          .unfinished = true});
   }
+  TakePausesOffIdleTime(log, first_thread, image.rows);
   AddTimes(image.rows);
   const auto process = static_cast<Id>(catalog_.processes.size() - 1);
   for (const CallLog::Topology& topology : calls.topologies) {

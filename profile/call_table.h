@@ -36,6 +36,8 @@ class CallTable {
   Id AddSite(const CallLog::Site& site, const ModuleMap& modules);
   Id Intern(const CallSite& row);
   void SetObject(const CallLog& log, std::int32_t object, CallRow& row);
+  void TakePausesOffIdleTime(const ProcessLog& log, Id first_thread,
+                             std::vector<CallRow>& rows) const;
   void AddTimes(const std::vector<CallRow>& rows);
 
   const Catalog& catalog_;

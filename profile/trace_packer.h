@@ -20,9 +20,14 @@ class TracePacker : public ThreadFollower {
 
   void OnOther(recording::RecordType type, std::string_view body) override;
 
+  // After the pass: the barrier and the idle time in which each OpenMP worker was left.
+  void AddLastWaits(const ProcessLog& log);
+
   std::vector<PackedSamples::Block> Finish();
 
  private:
+  void Add(std::uint32_t thread, std::uint64_t begin_ns, std::uint64_t end_ns,
+           const recording::CallRecord& call, recording::Link link);
   void Flush(std::uint32_t thread, std::vector<TraceEvent>& events);
 
   const TickClock& clock_;

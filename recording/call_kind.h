@@ -56,6 +56,10 @@ constexpr bool IsBlocking(CallKind kind) {
   return kind >= CallKind::kLock && kind <= CallKind::kSleep;
 }
 
+constexpr bool IsOpenMp(CallKind kind) {
+  return kind >= CallKind::kParallelRegion && kind <= CallKind::kOpenMpIdle;
+}
+
 // A scope holds the program's own code, so calls inside it are not nested ones.
 constexpr bool IsScope(CallKind kind) {
   return kind == CallKind::kParallelRegion || kind == CallKind::kRegionShare ||

@@ -96,15 +96,35 @@ struct TallyRecord {
   std::uint64_t bytes;
 };
 
-// The outermost call that the stream's thread is in. The last record of a stream counts.
+// Of an OpenMP call, a Transfer's group is 0 outside regions. Inside, it joins the id of the site
+// that opened the innermost one to the thread's number in the team.
+constexpr std::uint32_t kTeamNumbers = 1024;
+
+// The operations of OpenMP that readers tell from others of their kind.
+constexpr Operation kNestedRegion{CallKind::kParallelRegion, {"omp parallel (nested)"}};
+constexpr Operation kLastBarrier{CallKind::kOpenMpBarrier, {"omp end parallel"}};
+
+// The outermost call that the stream's thread is in, or a scope that it is in. The last record of a
+// stream and scope counts.
 struct OpenCallRecord {
   static constexpr RecordType kType = RecordType::kOpenCall;
   std::uint32_t serial;
-  std::uint32_t stream;
-  std::uint32_t site;  // 0 for none.
+  std::uint16_t stream;
+  std::uint16_t scope;  // 0 for a call.
+  std::uint32_t site;   // 0 for none.
   std::int32_t object;
   std::uint64_t since_ticks;
-  std::array<std::uint64_t, 4> unused;
+  std::uint32_t group;
+
+  // A worker does not see the barrier at the end of its region end, so the thread that opened the
+  // region writes the time here. If that is after `since_ticks`, a call at `next_site` then began.
+  std::uint32_t next_site;
+  std::uint64_t until_ticks;
+  std::uint64_t context;  // Of the barrier's link, as are the next two; 0 if it is not traced.
+  std::uint32_t order;
+  std::int32_t tag;
+
+  bool HasEnded() const { return next_site != 0 && until_ticks > since_ticks; }
 };
 
 static_assert(sizeof(RecordHeader) + sizeof(TallyRecord) == kSlotBytes);

@@ -1,11 +1,11 @@
 add_library(sampler SHARED
-  api_hooks.cc bytes.cc call_path.cc calls.cc cpu_timer.cc environment.cc exec_hooks.cc handler.cc heap.cc
+  api_hooks.cc bytes.cc call_path.cc calls.cc cpu_timer.cc environment.cc exec_hooks.cc
+  file_names.cc files.cc fortran_hooks.cc handler.cc heap.cc io_hooks.cc lock_hooks.cc
   malloc_hooks.cc mmap_hooks.cc modules.cc new_hooks.cc next.cc papi_source.cc perf_source.cc
-  region_counters.cc regions.cc sample_writer.cc sandbox_hooks.cc signal_hooks.cc
-  signals.cc sites.cc slots.cc symbols.cc system.cc thread.cc thread_hooks.cc trace.cc
-  tracked_blocks.cc wait_hooks.cc
-  file_names.cc files.cc fortran_hooks.cc io_hooks.cc lock_hooks.cc stdio_hooks.cc syscall_hooks.cc
-  timed_hook.cc
+  region_counters.cc regions.cc sample_writer.cc sandbox_hooks.cc signal_hooks.cc signals.cc
+  sites.cc slots.cc spans.cc stdio_hooks.cc symbols.cc syscall_hooks.cc system.cc thread.cc
+  thread_hooks.cc timed_hook.cc trace.cc tracked_blocks.cc wait_hooks.cc openmp/gomp_hooks.cc
+  openmp/grafting.cc openmp/ompt_tool.cc openmp/openmp_thread.cc openmp/runtimes.cc
   process.cc)  # Last, as hot.h needs.
 stallprof_in_process(sampler)
 if(STALLPROF_ARCH STREQUAL x86_64)
@@ -26,6 +26,8 @@ target_link_options(sampler PRIVATE
   LINKER:-z,now,-z,initfirst,-z,defs,--hash-style=gnu,--exclude-libs,ALL
   LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/versions.map
   LINKER:--no-as-needed,-l:libpthread.so.0,--as-needed)
+
+set_target_properties(sampler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 
 add_subdirectory(papi)
 add_subdirectory(mpi)

@@ -52,6 +52,7 @@ STALLPROF_HOT_CODE [[gnu::flatten]] void PathRecorder::Walk(StackBounds stack) {
   ModuleFinder finder;
   complete_ = unwind::Walker(reader, finder, *this, rule_cache, workspace_).Walk();
   if (count_ > kMaxFrames) OmitMiddle();
+  if (grafting_.is_on) Graft();
 }
 
 [[gnu::noinline]] void PathRecorder::OmitMiddle() {

@@ -7,6 +7,7 @@
 
 #include "recording/records.h"
 #include "sampler/hot.h"
+#include "sampler/openmp/grafting.h"
 #include "unwind/walker.h"
 
 namespace stallprof::sampler {
@@ -38,6 +39,12 @@ class PathRecorder {
   void AddLeaf(std::uint64_t pc);
   void SetLeafOnly(std::uint64_t pc);
 
+  // For the paths of OpenMP: see grafting.h.
+  Grafting& grafting() { return grafting_; }
+  void DropRuntimeLeaves();
+  const Origin* CopyAsOrigin() const;  // Null if there is no more room.
+  void SetTo(const Origin& origin);
+
   recording::PathDelta Delta() const;
   std::span<const recording::Frame> Added(const recording::PathDelta& delta) const {
     return {paths_[current_].data(), delta.added};
@@ -59,11 +66,13 @@ class PathRecorder {
 
  private:
   void OmitMiddle();
+  void Graft();
 
   std::size_t count_;
   std::size_t previous_count_;
   std::size_t current_;
   bool complete_;
+  Grafting grafting_;
   std::size_t large_count_;
   unwind::WalkWorkspace workspace_;
   std::array<recording::LargeFrame, recording::kMaxLargeFrames> large_frames_;

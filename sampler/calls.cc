@@ -57,9 +57,15 @@ bool ThreadCalls::IsOnOwnStack(std::uintptr_t frame) const {
   return frame - state_->stack.low < state_->stack.high - state_->stack.low;
 }
 
+recording::OpenCallRecord* ThreadCalls::ClaimOpenRecord(std::uint16_t scope) {
+  stream_ = static_cast<std::uint16_t>(&state_->ring.control() - process.segment->rings.data());
+  return PutInSlot(recording::OpenCallRecord{0, stream_, scope});
+}
+
 // A call that was left by a jump is no longer on the stack.
 bool ThreadCalls::IsInCall(std::uintptr_t frame) {
   if (open_site_ == nullptr) return false;
+  if (open_frame_ == kHeld) return true;
   if (!IsOnOwnStack(open_frame_)) return frame < open_frame_ && open_frame_ - frame < 1 << 20;
   if (!IsOnOwnStack(frame)) return true;
   return frame < open_frame_ && open_site_->FirstMismatch(open_frame_, 0) == open_site_->mark_count;
@@ -70,12 +76,9 @@ bool ThreadCalls::IsInCall(std::uintptr_t frame) {
                                                       std::uintptr_t frame, const void* caller) {
   const Entry entry(*this);
   if (!entry) return;
-  if (open_record_ == nullptr) {
-    stream_ = static_cast<std::uint16_t>(&state_->ring.control() - process.segment->rings.data());
-    open_record_ = PutInSlot(recording::OpenCallRecord{0, stream_});
-    if (open_record_ == nullptr) return;
-  }
-  const Sites::Query query{operation, open_site_ != nullptr && IsInCall(frame), frame, caller};
+  if (open_record_ == nullptr && (open_record_ = ClaimOpenRecord(0)) == nullptr) return;
+  const Sites::Query query{operation, open_site_ != nullptr && IsInCall(frame), frame, caller,
+                           state_->path.grafting().Current()};
   Site* site = IsOnOwnStack(frame) ? sites_.Find(*state_, state_->stack.high, query)
                                    : sites_.FindByCaller(*state_, query);
   if (site == nullptr) return RecordLoss(recording::LossRecord::kCalls);

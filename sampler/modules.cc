@@ -82,6 +82,24 @@ std::string_view StorePath(std::string_view name, const LoadedElf& elf, ModuleRe
   return {path, static_cast<std::size_t>(AppendText(end, name.data()) - path)};
 }
 
+Layer LayerByName(std::string_view path, ModuleRecord::Role role) {
+  if (role == ModuleRecord::kSampler) return Layer::kSampler;
+  if (role == ModuleRecord::kLoader || role == ModuleRecord::kVdso) return Layer::kSystem;
+  path.remove_prefix(path.rfind('/') + 1);
+  // Packages that bring a copy of their own add a hash to its name: libgomp-a34b3233.so.1.
+  const auto is_library = [path](std::string_view name) {
+    return path.starts_with(name) && path.find_first_of(".-") == name.size();
+  };
+  for (const char* name : {"libgomp", "libomp", "libiomp5", "libnvomp"}) {
+    if (is_library(name)) return Layer::kOpenMp;
+  }
+  for (const char* name :
+       {"libc", "libpthread", "libjemalloc", "libtcmalloc", "libtcmalloc_minimal", "libmimalloc"}) {
+    if (is_library(name)) return Layer::kSystem;
+  }
+  return Layer::kUser;
+}
+
 Module* Add(const LoadedElf& elf, std::string_view name, ModuleRecord::Role role) {
   if (elf.end() == 0 || module_count.load() >= kMaxModules) return nullptr;
   const std::size_t index = module_count.fetch_add(1);
@@ -94,6 +112,7 @@ Module* Add(const LoadedElf& elf, std::string_view name, ModuleRecord::Role role
   module.code_end = elf.code_end();
   module.path = StorePath(name, elf, role);
   module.name_hash = Hash(name);
+  module.layer = LayerByName(name, role);
   const unwind::ByteRange build_id = elf.BuildId();
   struct stat file {};
   if (build_id.begin != build_id.end) {
@@ -278,6 +297,11 @@ void RecordThreadStorage(RingAccess& ring) {
 
 bool IsSamplerCode(std::uint64_t pc) {
   return sampler_module != nullptr && sampler_module->Holds(pc);
+}
+
+Layer LayerOf(recording::Frame frame) {
+  const std::uint32_t index = recording::FrameModule(frame) - 1;
+  return index < kMaxModules ? modules[index].layer : Layer::kUser;
 }
 
 const Module* ProgramModule() { return program_module; }

@@ -17,10 +17,14 @@ namespace stallprof::sampler {
 
 class RingAccess;
 
+// Whose code a module holds, as far as paths through an OpenMP runtime need to know.
+enum class Layer : std::uint8_t { kUser, kSystem, kOpenMp, kSampler };
+
 struct alignas(64) Module {
   std::uint64_t code_start;
   std::uint64_t code_end;
   unwind::CodeModule code;
+  Layer layer;
   recording::ModuleRecord record;
   std::string_view path;
   std::uint64_t build_id_address;  // 0 if it has none.
@@ -36,6 +40,7 @@ void FindPermanentModules();
 
 // Safe in the handler, like everything below.
 bool IsSamplerCode(std::uint64_t pc);
+Layer LayerOf(recording::Frame frame);
 const Module* ProgramModule();  // Null before start-up.
 
 // Records the modules that this image's recording still lacks.

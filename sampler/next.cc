@@ -1,5 +1,6 @@
 #include "sampler/next.h"
 
+#include "sampler/openmp/runtimes.h"
 #include "sampler/symbols.h"
 #include "sampler/system.h"
 #include "sampler/timed_hook.h"
@@ -62,6 +63,7 @@ void BindNextFunctions() {
   if (next.fork_without_handlers == nullptr) WithdrawExports("_Fork");
   BindOperatorNew();
   BindFortran();
+  BindGomp();
   WithdrawNewerHooks();
   FindVdsoFunctions();
   next.bound = true;

@@ -77,23 +77,35 @@ Site* Sites::Add(ThreadState& state, const Query& query, std::uint64_t hash) {
   Marker marker(state.stack, query.frame, workspace_.current, {&marks_[marks_used_], kMostMarks});
   ModuleFinder finder;
   unwind::Walker(marker, finder, marker, rule_cache, workspace_).Walk();
+  if (recording::IsOpenMp(query.operation.kind)) state.path.DropRuntimeLeaves();
+  const bool is_region = query.operation.kind == recording::CallKind::kParallelRegion;
+  const Origin* origin = is_region ? state.path.CopyAsOrigin() : nullptr;
+  if (query.adds_caller) state.path.AddLeaf(reinterpret_cast<std::uint64_t>(query.caller) - 1);
   const std::uint32_t id = Announce(ring, query);
   state.own_time.AddWallTime(Now() - began_ns);
   if (id == 0) return nullptr;
   const ReturnAddress* marks = &marks_[std::exchange(marks_used_, marks_used_ + marker.count())];
   return &index_.Add({hash, nullptr, marks, nullptr, id, static_cast<std::uint16_t>(marker.count()),
-                      query.operation.kind});
+                      query.operation.kind, origin});
 }
 
 Site* Sites::FindByCaller(ThreadState& state, const Query& query) {
-  const std::uint64_t what = reinterpret_cast<std::uint64_t>(&query.operation) + query.is_nested;
+  const std::uint64_t what = query.Key();
   auto caller = reinterpret_cast<std::uint64_t>(query.caller);
   if (Site* site = index_.Find(Mix(~what, caller))) return site;
-  if (index_.size() >= kMostWithCallers) caller = 1;
+  if (index_.size() >= kMostWithCallers) {
+    if (query.origin != nullptr) return FindByCaller(state, {query.operation, query.is_nested});
+    caller = 1;
+  }
   if (Site* site = index_.Find(Mix(~what, caller))) return site;
   RingAccess ring(state);
   if (!ring || index_.size() == kCapacity) return nullptr;
-  state.path.SetLeafOnly(caller - 1);
+  if (query.origin == nullptr) {
+    state.path.SetLeafOnly(caller - 1);
+  } else {
+    state.path.SetTo(*query.origin);
+    if (caller != 0) state.path.AddLeaf(caller - 1);
+  }
   const std::uint32_t id = Announce(ring, query);
   if (id == 0) return nullptr;
   return &index_.Add({Mix(~what, caller), nullptr, nullptr, nullptr, id, 0, query.operation.kind});

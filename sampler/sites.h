@@ -10,6 +10,7 @@
 
 #include "recording/call_records.h"
 #include "sampler/hash_index.h"
+#include "sampler/openmp/grafting.h"
 #include "unwind/walker.h"
 
 namespace stallprof::sampler {
@@ -30,6 +31,7 @@ struct Site {
   std::uint32_t id;
   std::uint16_t mark_count;
   recording::CallKind kind;
+  const Origin* origin;  // Of a parallel region: where it is opened.
 
   // The index of the first mark from `first` on that the stack contradicts, or `mark_count`.
   std::size_t FirstMismatch(std::uintptr_t frame, std::size_t first) const {
@@ -48,12 +50,19 @@ class Sites {
     bool is_nested;
     std::uintptr_t frame;  // The hook's stack pointer.
     const void* caller;
+    const Origin* origin = nullptr;  // What the path lies under, beyond the thread's own stack.
+    bool adds_caller = false;        // `caller` is not on the stack, and is to end the path.
+
+    std::uint64_t Key() const {
+      return reinterpret_cast<std::uint64_t>(&operation) + is_nested +
+             (reinterpret_cast<std::uint64_t>(origin) << 20);
+    }
   };
 
   // Null if the site is new and cannot be recorded now.
   [[gnu::always_inline]] Site* Find(ThreadState& state, std::uint64_t stack_high,
                                     const Query& query) {
-    const std::uint64_t what = reinterpret_cast<std::uint64_t>(&query.operation) + query.is_nested;
+    const std::uint64_t what = query.Key();
     const std::uint64_t depth = stack_high - query.frame;
     std::uint64_t hash = Mix(Mix(what, depth), reinterpret_cast<std::uint64_t>(query.caller));
     std::size_t mark = 0;
@@ -65,7 +74,8 @@ class Sites {
     return Add(state, query, hash);
   }
 
-  // For a stack that is not the thread's own, whose frames may lie anywhere: by the caller alone.
+  // For a stack that is not the thread's own, whose frames may lie anywhere: by the caller alone,
+  // right under the origin. With an origin, the caller may be null.
   Site* FindByCaller(ThreadState& state, const Query& query);
 
   void Clear();

@@ -8,11 +8,13 @@
 
 #include "sampler/modules.h"
 #include "sampler/next.h"
+#include "sampler/openmp/openmp_thread.h"
 #include "sampler/papi_source.h"
 #include "sampler/regions.h"
 #include "sampler/signals.h"
 #include "sampler/system.h"
 #include "sampler/thread_calls.h"
+#include "sampler/trace.h"
 
 namespace stallprof::sampler {
 namespace {
@@ -61,6 +63,7 @@ bool ClaimRing(ThreadState& state) {
   state.ring_serial = process.serial;
   state.path.ForgetPrevious();
   if (state.calls != nullptr) state.calls->Forget();
+  state.openmp = nullptr;  // Its memory stays, for a region that the fork was in.
   return true;
 }
 
@@ -117,6 +120,7 @@ void OnThreadExit(void* value) {
   current_thread = nullptr;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   state.TakeBackRing(state.stack.high - 1);  // A cancellation may have cut a hook short.
+  if (state.openmp != nullptr) state.openmp->Finish();
   if (state.calls != nullptr) state.calls->Finish();
   EndPapiThread(state);
   StopSources(state);
@@ -241,6 +245,8 @@ void StartThread(ThreadState& state, StackBounds stack) {
   state.keeps_descriptors = false;
   state.marked_region = 0;
   state.start_ns = Now();
+  state.start_ticks = Ticks();
+  state.path.grafting() = {};
   state.paused_before_ns = process.segment->pause.TotalNs(state.start_ns);
   state.paused_cpu_ns = 0;
   state.earned_cpu_ns = clocks.total_ns;

@@ -19,6 +19,7 @@
 
 namespace stallprof::sampler {
 
+class OpenMpThread;
 class Regions;
 class ThreadCalls;
 
@@ -51,6 +52,8 @@ struct alignas(64) ThreadState {
   Regions* regions;             // Null until a thread here has used one.
   std::uint32_t marked_region;  // The last that the ring was told of.
   ThreadCalls* calls;           // Null until a thread here has made a timed call.
+  OpenMpThread* openmp;         // Likewise, until one has used OpenMP.
+  std::uint64_t start_ticks;
 
   PathRecorder path;  // A sample reads little past the start of this.
 

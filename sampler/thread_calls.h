@@ -34,6 +34,17 @@ class ThreadCalls {
 
   bool IsInCall(std::uintptr_t frame);
 
+  // In spans.cc, for a span whose two ends are in different hooks. A query with no frame is
+  // answered by its caller alone.
+  Site* FindSite(const Sites::Query& query);
+  void CountSpan(Site& site, std::uint32_t group, std::uint64_t calls, std::uint64_t ticks);
+  void TraceSpan(const recording::CallRecord& record, const recording::Link* link);
+  // Makes the thread's other calls nested ones, until Release. Only outside calls, and after
+  // FindSite. The record is for the caller to fill in.
+  recording::OpenCallRecord& Hold(const Site& site);
+  void Release();
+  recording::OpenCallRecord* ClaimOpenRecord(std::uint16_t scope);  // Null if there is no room.
+
   // When the thread ends.
   void Finish();
   // In the child of a fork, which must not write to its parent's boards.
@@ -42,6 +53,7 @@ class ThreadCalls {
  private:
   static constexpr std::size_t kMostTallies = 16384;
   static constexpr std::size_t kMostDetailedTallies = 12288;
+  static constexpr std::uintptr_t kHeld = 1;  // As `open_frame_`.
 
   class Entry;
 

@@ -2,6 +2,7 @@
 #include <linux/futex.h>
 
 #include "sampler/next.h"
+#include "sampler/openmp/runtimes.h"
 #include "sampler/process.h"
 #include "sampler/signals.h"
 #include "sampler/system.h"
@@ -48,6 +49,7 @@ int CreateThread(const pthread_attr_t* attributes, void* (*routine)(void*), void
   has_started_thread = true;
   ThreadState* state = IsSampling() ? AcquireThreadState() : nullptr;
   if (state == nullptr) return create(routine, argument);
+  NoteUnseenRuntime(reinterpret_cast<const void*>(routine));
   state->routine = routine;
   state->argument = argument;
   state->stack_bytes = StackBytes(attributes);

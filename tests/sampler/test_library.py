@@ -75,8 +75,9 @@ class Library(Case):
             return {line.split()[-1].partition("@")[0] for line in listing.splitlines()}
 
         api = ("region_begin", "region_end", "name_data", "value", "pause", "resume")
-        interposed = {"__asan_default_options", *(f"stallprof_{name}" for name in api)}
-        for library in ("libc.so.6", "libstdc++.so.6", "libgfortran.so.5"):
+        interposed = {"__asan_default_options", "ompt_start_tool",
+                      *(f"stallprof_{name}" for name in api)}
+        for library in ("libc.so.6", "libstdc++.so.6", "libgfortran.so.5", "libgomp.so.1"):
             interposed |= exports(self.execute("g++", f"-print-file-name={library}").stdout.strip())
         self.assertEqual(exports(LIBRARY) - interposed, set())
 
