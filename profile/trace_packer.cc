@@ -42,7 +42,8 @@ void TracePacker::Add(std::uint32_t thread, std::uint64_t begin_ns, std::uint64_
   if (is_region) link = {};
   std::vector<TraceEvent>& events = waiting_[thread];
   events.push_back({static_cast<std::int64_t>(end_ns + clock_offset_ns_),
-                    static_cast<std::int64_t>(end_ns - begin_ns), is_region ? region->second : site->second, call.flags,
+                    static_cast<std::int64_t>(end_ns - begin_ns),
+                    is_region ? region->second : site->second, call.flags,
                     static_cast<std::int64_t>(link.kind), static_cast<std::int64_t>(link.shape),
                     link.peer, link.tag, link.order, static_cast<std::int64_t>(link.context),
                     static_cast<std::int64_t>(link.bytes)});

@@ -75,7 +75,8 @@ SCENE wait_for_two(void) {
   MPI_Waitall(2, requests, statuses);
 }
 
-// The first message goes to the wildcard, which is completed last; the cancelled receive takes none.
+// The first message goes to the wildcard, which is completed last; the cancelled receive takes
+// none.
 SCENE wildcard(void) {
   MPI_Request requests[2];
   if (rank == 1) {
@@ -266,12 +267,31 @@ SCENE crash(void) {
 static const struct {
   const char* name;
   void (*play)(void);
-} scenes[] = {NAMED(ping_pong), NAMED(soliloquy), NAMED(crash), NAMED(late_sender), NAMED(late_receiver),
-              NAMED(late_post_of_receive), NAMED(wrong_order), NAMED(wait_for_two), NAMED(wildcard),
-              NAMED(persistent), NAMED(polling), NAMED(probe), NAMED(chain), NAMED(threads),
-              NAMED(barrier), NAMED(split_allreduce), NAMED(non_blocking_allreduce),
-              NAMED(broadcast), NAMED(reduce), NAMED(window_create), NAMED(window_fence),
-              NAMED(window_post), NAMED(window_wait), NAMED(window_lock), NAMED(window_free)};
+} scenes[] = {NAMED(ping_pong),
+              NAMED(soliloquy),
+              NAMED(crash),
+              NAMED(late_sender),
+              NAMED(late_receiver),
+              NAMED(late_post_of_receive),
+              NAMED(wrong_order),
+              NAMED(wait_for_two),
+              NAMED(wildcard),
+              NAMED(persistent),
+              NAMED(polling),
+              NAMED(probe),
+              NAMED(chain),
+              NAMED(threads),
+              NAMED(barrier),
+              NAMED(split_allreduce),
+              NAMED(non_blocking_allreduce),
+              NAMED(broadcast),
+              NAMED(reduce),
+              NAMED(window_create),
+              NAMED(window_fence),
+              NAMED(window_post),
+              NAMED(window_wait),
+              NAMED(window_lock),
+              NAMED(window_free)};
 static const int first_usual_scene = 3;
 static const int scene_count = sizeof scenes / sizeof scenes[0];
 
