@@ -34,9 +34,9 @@ foreach(folder api events unwind recording binary sampler collect profile analys
         diagnose cli examples bench)
   add_subdirectory(${folder})
 endforeach()
-include(cmake/Precompiled.cmake)
 
 if(STALLPROF_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/Unity.cmake)

@@ -74,7 +74,8 @@ std::map<Id, std::map<std::int64_t, LineCost>> LineCosts(const Selection& select
   return costs;
 }
 
-std::vector<Cell> Row(const Selection& selection, const LineCost* cost, Cell line, Cell text) {
+std::vector<Cell> SourceRow(const Selection& selection, const LineCost* cost, Cell line,
+                            Cell text) {
   if (cost == nullptr) return {{}, {}, {}, {}, std::move(line), std::move(text)};
   const auto share = [&selection](std::int64_t weight) {
     return weight == 0 ? Cell() : Cell(selection.Share(static_cast<double>(weight)));
@@ -115,16 +116,16 @@ void AddFile(const Selection& selection, const profile::Function& function, Id f
     show(line, starts_here && line >= function.line ? std::min(kContextLines, line - function.line)
                                                     : kContextLines);
   }
-  table.rows.push_back(Row(selection, nullptr, {}, selection.catalog().files[file] + ":"));
+  table.rows.push_back(SourceRow(selection, nullptr, {}, selection.catalog().files[file] + ":"));
   std::int64_t previous = *shown.begin();
   for (const std::int64_t line : shown) {
     if (source && line - std::exchange(previous, line) > 1) {
-      table.rows.push_back(Row(selection, nullptr, {}, "..."));
+      table.rows.push_back(SourceRow(selection, nullptr, {}, "..."));
     }
     const auto cost = costs.find(line);
     const std::string* text = source ? source->Line(line) : nullptr;
-    table.rows.push_back(Row(selection, cost == costs.end() ? nullptr : &cost->second, line,
-                             text == nullptr ? Cell() : Cell(*text)));
+    table.rows.push_back(SourceRow(selection, cost == costs.end() ? nullptr : &cost->second, line,
+                                   text == nullptr ? Cell() : Cell(*text)));
   }
 }
 
@@ -142,7 +143,7 @@ std::optional<Table> AnnotatedSource(const Selection& selection) {
   std::size_t files = 0;
   for (const auto& [file, costs] : LineCosts(selection)) {
     if (file == kNoId) {
-      table.rows.push_back(Row(selection, &costs.at(0), {}, "(code that has no line)"));
+      table.rows.push_back(SourceRow(selection, &costs.at(0), {}, "(code that has no line)"));
     } else if (++files <= kMostFiles) {
       AddFile(selection, *function, file, costs, table);
     } else if (files == kMostFiles + 1) {

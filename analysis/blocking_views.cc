@@ -38,9 +38,9 @@ bool IsRuntime(const profile::Catalog& catalog, const profile::Location& locatio
 
 // Names a site from the program's own call outwards, so that all the ways from one `printf` to the
 // kernel are one. Equal texts get equal numbers.
-class Callers {
+class OwnCallers {
  public:
-  explicit Callers(const profile::Catalog& catalog) : catalog_(catalog) {}
+  explicit OwnCallers(const profile::Catalog& catalog) : catalog_(catalog) {}
 
   Id Of(const CallSite& site) {
     const auto [known, is_new] = by_path_.try_emplace(site.path);
@@ -135,7 +135,7 @@ void AddNotes(const Selection& selection, const Calls& calls, std::int64_t unfin
 
 Table IoTable(const Selection& selection, bool by_site) {
   const Calls calls(selection);
-  Callers callers(selection.catalog());
+  OwnCallers callers(selection.catalog());
   std::map<std::pair<Id, Id>, Io> rows;
   std::int64_t unfinished = 0;
   bool has_units = false;
@@ -188,7 +188,7 @@ Table IoSitesView(const Selection& selection) { return IoTable(selection, /*by_s
 
 Table BlockedView(const Selection& selection) {
   const Calls calls(selection);
-  Callers callers(selection.catalog());
+  OwnCallers callers(selection.catalog());
   std::map<std::tuple<Id, std::string, std::int64_t>, Blocked> rows;
   std::int64_t unfinished = 0;
   calls.ForEach([&](const CallRow& row, const CallSite& site) {

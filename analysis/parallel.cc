@@ -28,10 +28,6 @@ struct Worker {
   std::int64_t waits_ns() const { return time[CallKind::kLock] + time[CallKind::kCondition]; }
 };
 
-bool IsOpenMp(CallKind kind) {
-  return kind >= CallKind::kParallelRegion && kind <= CallKind::kOpenMpIdle;
-}
-
 // MPI libraries have threads of their own, which mostly sleep.
 std::vector<Worker> FindWorkers(const Selection& selection, const Calls& calls) {
   const profile::Catalog& catalog = selection.catalog();
@@ -213,7 +209,7 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
         Seconds(worker.life_ns - worker.mpi_ns() - worker.openmp_wait_ns() - worker.waits_ns()),
         0.0);
     figures.has_mpi |= worker.mpi_ns() > 0;
-    figures.has_openmp |= worker.time.Sum(IsOpenMp) > 0;
+    figures.has_openmp |= worker.time.Sum(recording::IsOpenMp) > 0;
     figures.compute += std::max(own_busy - Seconds(io_ns + sleep_ns), 0.0);
     figures.mpi += Seconds(worker.mpi_ns() - mpi_io_ns);
     figures.mpi_start += Seconds(worker.start_ns);

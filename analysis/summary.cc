@@ -122,9 +122,8 @@ void AddParallel(const Selection& selection, const Calls& calls, FirstScreen& sc
   }
   if (figures.queued_share < kNotableQueuing) return;
   screen.notes.push_back(fmt::format(
-      "{} shared cores, with each other or with other programs: {:.0f}% of the time that they "
-      "could "
-      "run, they waited for one. That distorts the balance and the waits. Give each its own core.",
+      "{} shared cores, with each other or with other programs, and waited for one {:.0f}% of the "
+      "time. That distorts the balance and the waits: give each its own core.",
       figures.has_mpi ? "Ranks" : "Threads", 100 * figures.queued_share));
 }
 
@@ -146,6 +145,38 @@ void AddParallelRows(const profile::Catalog& catalog, const ParallelFigures& fig
     table.rows.push_back({"late: " + catalog.functions[*function].name,
                           figures.slowest->function_seconds, "seconds"});
   }
+}
+
+// Waiting for a pipe, a socket or a terminal is waiting for someone else.
+std::optional<IoFinding> FindIo(const Selection& selection, const Calls& calls, double life) {
+  constexpr double kNotableShare = 0.1;
+  constexpr double kNotableSeconds = 0.1;
+  const double least = std::max(kNotableShare * life, kNotableSeconds);
+  double all = 0;
+  for (const profile::CallTime& time : calls.lists().times) {
+    if (time.kind() == recording::CallKind::kIo) all += Seconds(time.ns);
+  }
+  if (all < least || !calls.Notes().empty()) return std::nullopt;
+  const Table files = IoView(selection);
+  std::optional<IoFinding> finding;
+  double seconds = 0;
+  for (const std::vector<Cell>& row : files.rows) {
+    const auto at = [&](const char* key) { return row[*files.IndexOf(key)]; };
+    const auto number = [&](const char* key) { return std::get<std::int64_t>(at(key)); };
+    const auto path = std::get<std::string>(at("path"));
+    if (!path.starts_with('/') || path.starts_with("/dev/pts/") || at("site") == Cell()) continue;
+    seconds += std::get<double>(at("seconds"));
+    if (finding) continue;
+    finding = {0,
+               path,
+               std::get<std::string>(at("site")),
+               seconds,
+               number("calls"),
+               number("bytes_read") + number("bytes_written")};
+  }
+  if (seconds < least) return std::nullopt;
+  finding->share = std::min(seconds / life, 1.0);
+  return finding;
 }
 
 std::optional<double> OverheadOf(const profile::Catalog& catalog) {
@@ -260,6 +291,10 @@ FirstScreen MakeFirstScreen(const Selection& selection) {
   AddData(selection.ForData().Without(is_waiting), screen);
   AddMetrics(selection, screen);
   screen.leak = FindLikelyLeak(selection);
+  screen.io =
+      FindIo(selection, calls,
+             screen.parallel ? screen.parallel->life()
+                             : screen.times.user + screen.times.kernel + screen.times.blocked);
   if (!selection.catalog().regions.empty()) {
     screen.regions = RegionsView(selection);
     screen.regions.columns[0].key = "region";

@@ -49,6 +49,16 @@ RunFigures FiguresOf(const profile::Profile& profile);
 // The run's own notes, and those that any view of this selection needs.
 std::vector<std::string> GeneralNotes(const Selection& selection);
 
+// The file that takes the longest, where I/O takes a notable share of the threads' time.
+struct IoFinding {
+  double share = 0;  // Of all files.
+  std::string path;
+  std::string site;
+  double seconds = 0;
+  std::int64_t calls = 0;
+  std::int64_t bytes = 0;
+};
+
 struct FirstScreen {
   ThreadTimes times;  // Without the idle threads.
   std::int64_t idle_threads = 0;
@@ -63,6 +73,7 @@ struct FirstScreen {
   std::optional<Finding> finding;
   std::optional<FalseSharingFinding> false_sharing;  // If it costs enough to tell.
   std::optional<LeakFinding> leak;
+  std::optional<IoFinding> io;
   std::vector<std::string> notes;
 };
 

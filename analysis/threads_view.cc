@@ -52,7 +52,8 @@ void AddWallColumns(const Selection& selection, const std::vector<const profile:
     std::vector<Cell>& row = table.rows[i];
     const auto add = [&](std::optional<std::int64_t> ns) {
       table.columns[row.size()].in_text |= row.size() != first && ns > wall_ns / 100;
-      row.push_back(ns ? Cell(Seconds(*ns)) : Cell());
+      Cell& cell = row.emplace_back();
+      if (ns) cell = Seconds(*ns);
     };
     for (const std::int64_t ns :
          SplitWall(thread, times[&thread - selection.catalog().threads.data()])) {

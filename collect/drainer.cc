@@ -20,7 +20,7 @@ bool CanComeFromRing(RecordType type) {
   return (type >= RecordType::kProcessStart && type <= RecordType::kLoss) ||
          (type >= RecordType::kCounts && type <= RecordType::kValue) ||
          type == RecordType::kPaused || type == RecordType::kThreadStorage ||
-         (type >= RecordType::kSite && type <= RecordType::kRegionVisit);
+         (type >= RecordType::kSite && type <= RecordType::kTraceCost);
 }
 
 // Appends the records of `board` that differ from those `seen` last time. False if it is damaged.

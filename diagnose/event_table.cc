@@ -81,7 +81,7 @@ std::string Use(const Finding& finding) {
   return !finding.can_count ? "sample" : finding.can_sample ? "sample, count" : "count";
 }
 
-std::string Verdict(const Finding& set) {
+std::string FitSentence(const Finding& set) {
   const std::string subject = set.usable_members == set.members ? "These" : "The others";
   const std::string shortfall =
       set.reason.empty() ? "" : fmt::format("Not all can be counted ({}).", set.reason);
@@ -99,7 +99,7 @@ std::string Verdict(const Finding& set) {
 std::vector<std::string> Notes(const EventList& list) {
   std::vector<std::string> notes = list.notes;
   if (!list.findings.empty() && list.findings.back().entry.kind == Kind::kSet) {
-    notes.insert(notes.begin(), Verdict(list.findings.back()));
+    notes.insert(notes.begin(), FitSentence(list.findings.back()));
   }
   return notes;
 }
@@ -246,7 +246,7 @@ void WriteEventText(const EventList& list, const report::Terminal& terminal, std
   const Finding& last = list.findings.back();
   if (last.entry.kind == Kind::kSet || !list.notes.empty()) out << '\n';
   if (last.entry.kind == Kind::kSet) {
-    out << report::Wrap(report::Printable(Verdict(last)), terminal.width);
+    out << report::Wrap(report::Printable(FitSentence(last)), terminal.width);
   }
   report::WriteNotes(list.notes, terminal, out);
 }

@@ -23,7 +23,7 @@ using Words = std::vector<std::string>;
 // A kernel needs two seconds of CPU time at most, but may have to share its core.
 constexpr std::chrono::seconds kPatience{60};
 
-struct Trial {
+struct Exercise {
   const char* name;
   const char* kernel;
   Entry needs;  // It is sampled, unless the view is of regions; then it is counted.
@@ -35,7 +35,7 @@ struct Trial {
 
 constexpr std::string_view kChase = "chase";
 
-std::vector<Trial> Trials(binary::Landing assumed) {
+std::vector<Exercise> Trials(binary::Landing assumed) {
   const auto within = [](double tolerance, bool is_hardware) {
     return [=](const Truth& truth, const Reading& reading) {
       return JudgeCounts(truth, reading, tolerance, is_hardware);
@@ -113,7 +113,7 @@ class Tester {
         probe_(probe),
         workbench_(workbench) {}
 
-  Verdict Try(const Trial& trial) {
+  Verdict Try(const Exercise& trial) {
     const bool counts = std::string_view(trial.view) == "regions";
     const Finding finding = probe_.Examine(trial.needs);
     if (counts ? !finding.can_count : !finding.can_sample) {
@@ -140,7 +140,7 @@ class Tester {
   }
 
  private:
-  absl::StatusOr<Verdict> Profile(const Trial& trial, const Words& measures) {
+  absl::StatusOr<Verdict> Profile(const Exercise& trial, const Words& measures) {
     const std::string directory = fmt::format("run{}", ++runs_);
     Words run = {stallprof_, "run", "-q", "-o", directory};
     run.insert(run.end(), measures.begin(), measures.end());
@@ -214,7 +214,7 @@ absl::StatusOr<std::vector<Verdict>> RunSelfTest(
 
   Tester tester(own->stallprof, own->kernels, probe, **workbench);
   std::vector<Verdict> verdicts;
-  for (const Trial& trial : Trials(landing->landing)) {
+  for (const Exercise& trial : Trials(landing->landing)) {
     Verdict verdict = tester.Try(trial);
     if ((*workbench)->is_interrupted()) return absl::CancelledError("the test was interrupted.");
     verdict.name = trial.name;

@@ -23,7 +23,7 @@ std::string Trimmed(const std::string& text) {
   return std::string(absl::StripAsciiWhitespace(text));
 }
 
-std::string Content(const fs::path& path) {
+std::string TrimmedContent(const fs::path& path) {
   std::string text;
   std::getline(std::ifstream(path), text, '\0');
   return Trimmed(text);
@@ -48,7 +48,7 @@ bool Exists(const fs::path& path) {
 
 bool IsInUserNamespace(const fs::path& root) {
   const std::vector<std::string> map =
-      absl::StrSplit(Content(root / "proc/self/uid_map"), ' ', absl::SkipEmpty());
+      absl::StrSplit(TrimmedContent(root / "proc/self/uid_map"), ' ', absl::SkipEmpty());
   return !map.empty() && map != std::vector<std::string>{"0", "0", "4294967295"};
 }
 
@@ -60,10 +60,10 @@ std::string Container(const fs::path& root) {
   for (const auto& [file, name] : kFiles) {
     if (Exists(root / file)) return name;
   }
-  if (std::string name = Content(root / "run/systemd/container"); !name.empty()) return name;
+  if (std::string name = TrimmedContent(root / "run/systemd/container"); !name.empty()) return name;
   constexpr std::array<Sign, 4> kGroups = {
       {{"kubepods", "Kubernetes"}, {"libpod", "Podman"}, {"/docker", "Docker"}, {"/lxc", "LXC"}}};
-  const std::string groups = Content(root / "proc/self/cgroup");
+  const std::string groups = TrimmedContent(root / "proc/self/cgroup");
   for (const auto& [part, name] : kGroups) {
     if (absl::StrContains(groups, part)) return name;
   }
@@ -75,10 +75,11 @@ std::string Hypervisor(const fs::path& root, const std::string& kernel_release) 
   const bool is_flagged = absl::StrContains(" " + flags + " ", " hypervisor ");
   // On x86-64 the flag decides, since a cloud's bare metal has the same firmware as its guests.
   if (!flags.empty() && !is_flagged) return "";
-  const std::string firmware = Content(root / "sys/class/dmi/id/sys_vendor") + " " +
-                               Content(root / "sys/class/dmi/id/product_name") + " " +
-                               Content(root / "sys/firmware/devicetree/base/compatible") + " " +
-                               Content(root / "sys/hypervisor/type") + " " + kernel_release;
+  const std::string firmware = TrimmedContent(root / "sys/class/dmi/id/sys_vendor") + " " +
+                               TrimmedContent(root / "sys/class/dmi/id/product_name") + " " +
+                               TrimmedContent(root / "sys/firmware/devicetree/base/compatible") +
+                               " " + TrimmedContent(root / "sys/hypervisor/type") + " " +
+                               kernel_release;
   constexpr std::array<Sign, 12> kSigns = {{{"microsoft-standard", "WSL"},
                                             {"Amazon EC2", "Amazon EC2"},
                                             {"Google Compute Engine", "Google Compute Engine"},
@@ -107,20 +108,20 @@ Surroundings ReadSurroundings(const fs::path& root) {
   const std::uint64_t capabilities =
       IsInUserNamespace(root) ? 0 : std::strtoull(Field(status, "CapEff").c_str(), nullptr, 16);
   Surroundings found{
-      .kernel_release = Content(root / "proc/sys/kernel/osrelease"),
+      .kernel_release = TrimmedContent(root / "proc/sys/kernel/osrelease"),
       .cpu_name = Field(root / "proc/cpuinfo", "model name"),
       .has_perfmon = (capabilities >> kPerfmon & 1) != 0,
       .has_sys_admin = (capabilities >> kSysAdmin & 1) != 0,
       .has_ipc_lock = (capabilities >> kIpcLock & 1) != 0,
       .container = Container(root),
       .has_seccomp_filter = Field(status, "Seccomp") == "2",
-      .has_nmi_watchdog = Content(root / "proc/sys/kernel/nmi_watchdog") == "1",
+      .has_nmi_watchdog = TrimmedContent(root / "proc/sys/kernel/nmi_watchdog") == "1",
       .online_cpus = static_cast<std::uint64_t>(sysconf(_SC_NPROCESSORS_ONLN)),
       .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
   };
   found.hypervisor = Hypervisor(root, found.kernel_release);
   if (std::uint64_t kb = 0;
-      absl::SimpleAtoi(Content(root / "proc/sys/kernel/perf_event_mlock_kb"), &kb)) {
+      absl::SimpleAtoi(TrimmedContent(root / "proc/sys/kernel/perf_event_mlock_kb"), &kb)) {
     found.perf_mlock_kb = kb;
   }
   if (rlimit limit{}; getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {

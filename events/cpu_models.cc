@@ -85,7 +85,7 @@ bool IsIntelPseudoEvent(const CpuModel& model, const perf_event_attr& event) {
   return model.vendor == Vendor::kIntel && event.type == PERF_TYPE_RAW && event.config % 256 == 0;
 }
 
-int Refusal(const CpuModel& model, const perf_event_attr& event, const perf_event_attr& leader) {
+int OpenError(const CpuModel& model, const perf_event_attr& event, const perf_event_attr& leader) {
   constexpr std::uint64_t kSlots = 0x0400;
   constexpr std::uint64_t kFirstFraction = 0x8000;
   if (!UsesCoreCounter(event)) return 0;
@@ -128,7 +128,7 @@ int GeneralCountersFor(const CpuModel& model, std::span<const perf_event_attr> g
 int Open(const CpuModel& model, std::span<const perf_event_attr> group, bool must_run) {
   int counters = model.counters;
   for (const perf_event_attr& event : group) {
-    if (const int error = Refusal(model, event, group[0])) return error;
+    if (const int error = OpenError(model, event, group[0])) return error;
     if (event.type == kAtomType || (IsGenericHardware(event) && event.config >> 32 == kAtomType)) {
       counters = model.atom_counters;
     }

@@ -23,8 +23,8 @@ constexpr std::uint64_t kDefaultSoftwarePeriod = 31;
 
 constexpr Rate kDefaultHardwareRate{Rate::Unit::kHertz, kDefaultHertz};
 
-absl::Status Refusal(std::string_view name, const Obstacle& obstacle) {
-  return events::Refusal(
+absl::Status RefusalFor(std::string_view name, const Obstacle& obstacle) {
+  return Refusal(
       name, obstacle.cause,
       obstacle.remedy + " Without -e, costly code and data are found from timer samples.");
 }
@@ -33,7 +33,7 @@ absl::StatusOr<Event> Opened(absl::StatusOr<Event> event, const Machine& machine
   if (!event.ok()) return event;
   for (const Source& source : event->sources) {
     if (const int error = machine.try_open(source.members, false)) {
-      return Refusal(event->name, ExplainOpenFailure(source.sampled(), error, machine));
+      return RefusalFor(event->name, ExplainOpenFailure(source.sampled(), error, machine));
     }
   }
   if (event->source == "hardware" && event->sources.size() == 1) {
@@ -51,9 +51,8 @@ absl::StatusOr<std::uint64_t> TimePeriod(std::string_view name, std::optional<Ra
   const std::uint64_t period_ns =
       rate->unit == Rate::Unit::kHertz ? 1'000'000'000 / rate->value : rate->value;
   if (period_ns >= kShortestPeriodNs) return period_ns;
-  return events::Refusal(name,
-                         fmt::format("a sample every {} ns would stall the program", period_ns),
-                         "Use at most @f20000, or a period with its unit, such as @1ms.");
+  return Refusal(name, fmt::format("a sample every {} ns would stall the program", period_ns),
+                 "Use at most @f20000, or a period with its unit, such as @1ms.");
 }
 
 // The POSIX timer is the cheaper, needs no permission and sees kernel time, but fires only on
@@ -99,8 +98,8 @@ absl::StatusOr<std::vector<Source>> SoftwareSources(std::string_view name, perf_
     case PERF_COUNT_SW_EMULATION_FAULTS:
       return std::vector{Source{{event}}};
     default:
-      return events::Refusal(name, "it never happens in user mode",
-                             "Use `perf record` for events in the kernel.");
+      return Refusal(name, "it never happens in user mode",
+                     "Use `perf record` for events in the kernel.");
   }
 }
 
@@ -131,8 +130,7 @@ const absl::StatusOr<std::vector<PapiPreset>>& Resolver::papi_presets() {
 
 absl::Status Resolver::UnknownEvent(const std::string& name, const absl::Status& cause) {
   if (absl::IsUnavailable(cause)) {
-    return events::Refusal(name, std::string(cause.message()),
-                           "Install libpfm4, or run without -e.");
+    return Refusal(name, std::string(cause.message()), "Install libpfm4, or run without -e.");
   }
   std::vector<std::string> known = PfmEventNames();
   known.insert(known.end(), {kTimeEvent, kMemoryEvent});
@@ -151,7 +149,7 @@ absl::Status Resolver::UnknownEvent(const std::string& name, const absl::Status&
   std::string why =
       absl::IsNotFound(cause) ? "no event here has that name" : std::string(cause.message());
   if (const std::optional<Obstacle> lack = LackOfCounters(machine_)) why += ", and " + lack->cause;
-  return events::Refusal(fmt::format("'{}'", name), why, remedy);
+  return Refusal(fmt::format("'{}'", name), why, remedy);
 }
 
 // The metric files know some names on CPUs that are newer than libpfm4.
@@ -172,9 +170,8 @@ absl::StatusOr<Event> Resolver::ResolvePerf(const std::string& name, std::option
   const std::string lower = absl::AsciiStrToLower(name);
   if (encoded->type == PERF_TYPE_TRACEPOINT || encoded->exclude_user != 0 ||
       (encoded->exclude_kernel == 0 && absl::StrContains(lower, ":k"))) {
-    return events::Refusal(
-        name, "a signal raised in the kernel would interrupt the program's system calls",
-        "Sample user mode only, or use `perf record` for events in the kernel.");
+    return Refusal(name, "a signal raised in the kernel would interrupt the program's system calls",
+                   "Sample user mode only, or use `perf record` for events in the kernel.");
   }
   const bool is_software = encoded->type == PERF_TYPE_SOFTWARE;
   if (is_software && encoded->config <= PERF_COUNT_SW_TASK_CLOCK) {
@@ -209,16 +206,16 @@ absl::StatusOr<Event> Resolver::ResolvePreset(const std::string& name, std::opti
   absl::StatusOr<std::vector<PresetTerm>> terms = FindPreset(upper, *book());
   const bool is_ours = !absl::IsNotFound(terms.status());
   const std::optional<Obstacle> lack = LackOfCounters(machine_);
-  if (is_ours && lack) return Refusal(upper, *lack);
+  if (is_ours && lack) return RefusalFor(upper, *lack);
   if (!terms.ok() && papi_presets().ok()) {
     const auto preset = std::ranges::find(*papi_presets(), upper, &PapiPreset::name);
     if (preset != papi_presets()->end()) {
-      if (lack) return Refusal(upper, *lack);
+      if (lack) return RefusalFor(upper, *lack);
       if (preset->reason.empty()) {
         terms = preset->terms;
       } else if (!is_ours) {
-        terms = events::Refusal(upper, preset->reason,
-                                "See what can be used here with `stallprof events PAPI`.");
+        terms = Refusal(upper, preset->reason,
+                        "See what can be used here with `stallprof events PAPI`.");
       }
     }
   }
@@ -260,7 +257,7 @@ absl::StatusOr<Event> Resolver::Resolve(std::string_view text) {
     rate = *parsed;
   }
   if (absl::StrContains(name, ',')) {  // libpfm4 would quietly take the first.
-    return events::Refusal(name, "one -e names one event", "Repeat -e for each event.");
+    return Refusal(name, "one -e names one event", "Repeat -e for each event.");
   }
   if (absl::EqualsIgnoreCase(name, kTimeEvent)) return ResolveTime(kTimeEvent, rate, machine_);
   if (absl::EqualsIgnoreCase(name, kMemoryEvent)) return ResolveMemory(rate);

@@ -28,9 +28,9 @@ std::string_view Noun(Kind kind) {
 }
 
 // Lays files over one another, then expands what is left into a book. The files must outlive it.
-class Resolver {
+class FormulaResolver {
  public:
-  explicit Resolver(const Cpu& cpu)
+  explicit FormulaResolver(const Cpu& cpu)
       : constants_{{"sve_bits", Formula::Constant(cpu.sve_bits)},
                    {"threads_per_core", Formula::Constant(cpu.threads_per_core)}} {}
 
@@ -307,7 +307,7 @@ MetricGroup GroupOfFile(const MetricFile& file, const Cpu& cpu) {
 absl::StatusOr<MetricBook> LoadMetricBook(const Cpu& cpu, const MetricFiles& files) {
   const absl::StatusOr<MetricLayers> layers = ReadMetricLayers(cpu, files);
   if (!layers.ok()) return layers.status();
-  Resolver resolver(cpu);
+  FormulaResolver resolver(cpu);
   for (const MetricFile& file : layers->own) {
     if (absl::Status added = resolver.Add(file); !added.ok()) return added;
   }

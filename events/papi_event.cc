@@ -17,7 +17,8 @@ namespace stallprof::events {
 namespace {
 
 constexpr const char* kPrefix = "papi::";
-constexpr const char* kListRemedy = "See PAPI's events with `papi_avail` and `papi_native_avail`.";
+constexpr const char* kPapiListRemedy =
+    "See PAPI's events with `papi_avail` and `papi_native_avail`.";
 
 // What the probe found. The last four are of the perf event, where there is one.
 struct Trial {
@@ -49,7 +50,7 @@ absl::Status UnknownEvent(const std::string& name, const std::string& bare) {
   }
   const std::vector<std::string> nearest = NearestNames(bare, known);
   return Refusal(fmt::format("'{}'", name), "PAPI has no event of that name here",
-                 nearest.empty() ? kListRemedy
+                 nearest.empty() ? kPapiListRemedy
                                  : fmt::format("The nearest names are: {}{}.", kPrefix,
                                                fmt::join(nearest, std::string(", ") + kPrefix)));
 }
@@ -57,7 +58,7 @@ absl::Status UnknownEvent(const std::string& name, const std::string& bare) {
 absl::Status Refused(const std::string& name, const ProbeLine& line, const Machine& machine) {
   const auto error = static_cast<int>(NumberAt(line, 2));
   if (error == 0) {
-    return Refusal(name, fmt::format("PAPI cannot count it ({})", line[1]), kListRemedy);
+    return Refusal(name, fmt::format("PAPI cannot count it ({})", line[1]), kPapiListRemedy);
   }
   const Obstacle obstacle =
       ExplainOpenFailure({.type = static_cast<std::uint32_t>(NumberAt(line, 3))}, error, machine);
@@ -79,7 +80,7 @@ absl::StatusOr<Trial> Try(const std::string& name, const Machine& machine) {
   line.resize(std::max<std::size_t>(line.size(), 3));
   if (line[0] == "unknown") return UnknownEvent(name, bare);
   if (line[0] == "undefined") {
-    return Refusal(name, "PAPI does not define it for this CPU", kListRemedy);
+    return Refusal(name, "PAPI does not define it for this CPU", kPapiListRemedy);
   }
   if (line[0] == "disabled") {
     return Refusal(name, fmt::format("PAPI's {} component is disabled ({})", line[1], line[2]),

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "profile/contention.h"
+
 namespace stallprof::profile {
 namespace {
-
-constexpr std::int64_t kLineBytes = 64;
 
 // The mean that gives this count or more once in a thousand times (Wilson and Hilferty).
 double LeastPoissonMean(double count) {

@@ -8,6 +8,7 @@
 namespace stallprof::profile {
 
 constexpr std::uint64_t kCacheLineBytes = 64;
+constexpr auto kLineBytes = static_cast<std::int64_t>(kCacheLineBytes);  // Beside offsets.
 
 // One sample of one process.
 struct Touch {

@@ -80,6 +80,11 @@ void Statement::ReadAt(int index, Id& value) {
   value = static_cast<Id>(number.value_or(kNoId));
 }
 
+void Statement::ReadAt(int index, std::optional<double>& value) {
+  value.reset();
+  if (sqlite3_column_type(handle_, index) != SQLITE_NULL) ReadAt(index, value.emplace());
+}
+
 void Statement::ReadAt(int index, std::optional<std::int64_t>& value) {
   value.reset();
   if (sqlite3_column_type(handle_, index) != SQLITE_NULL) ReadAt(index, value.emplace());

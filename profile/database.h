@@ -89,6 +89,7 @@ class Statement {
   void ReadAt(int index, Id& value);
   void ReadAt(int index, double& value);
   void ReadAt(int index, std::optional<std::int64_t>& value);
+  void ReadAt(int index, std::optional<double>& value);
   void ReadAt(int index, std::string& value);
   void ReadAt(int index, Blob& value) { ReadAt(index, value.bytes); }
 

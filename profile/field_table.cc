@@ -8,6 +8,8 @@
 #include <map>
 #include <numeric>
 
+#include "profile/contention.h"
+
 namespace stallprof::profile {
 namespace {
 
@@ -17,7 +19,6 @@ using binary::Type;
 using binary::TypedPlace;
 using Use = FieldTable::Use;
 
-constexpr std::int64_t kLineBytes = 64;
 constexpr std::int64_t kLargestUntypedElement = 4096;
 constexpr std::size_t kLeastUntypedSamples = 3;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "profile/frame_roles.h"
 #include "profile/landing.h"
 
 namespace stallprof::profile {
@@ -109,21 +110,22 @@ std::string DescribeLoss(LossRecord::Cause cause, std::uint32_t error, std::uint
           count);
     case LossRecord::kTraceFull:
       return fmt::format(
-          "The trace reached its limit in {} launches and stopped there; sampling and counting "
-          "went "
-          "on. Raise --trace-limit, or trace a shorter run.",
-          count);
+          "The trace reached its limit{} and stopped there; sampling and counting went on. Raise "
+          "--trace-limit, or trace a shorter run.",
+          count == 1 ? "" : fmt::format(" in {} ranks", count));
     case LossRecord::kTraceOverrun:
       return fmt::format(
-          "The trace stopped early in {} launches, which could not write it fast enough; sampling "
-          "and counting went on. Choose a faster disk with -o.",
-          count);
+          "The trace stopped early{}, because it could not be written fast enough; sampling and "
+          "counting went on. Choose a faster disk with -o.",
+          count == 1 ? "" : fmt::format(" in {} ranks", count));
     case LossRecord::kForeignMpi:
-      return "The program's MPI is not the one that its launcher was expecting, so its calls were "
-             "sampled but not counted. Set STALLPROF_MPI to openmpi or mpich.";
+      return "MPI calls were sampled but not counted: the program's MPI does not match the add-on "
+             "that was loaded. If it is Open MPI or has MPICH's ABI, set STALLPROF_MPI to openmpi "
+             "or mpich.";
     case LossRecord::kOpenMpUnseen:
       return "The program's OpenMP runtime could not be followed, so its regions were only "
-             "sampled.";
+             "sampled. That happens with a libgomp that is loaded after the start (preload it), "
+             "and beside another OMPT tool.";
     case LossRecord::kRingDamaged:
       return fmt::format(
           "The program overwrote {} of the profiler's buffers, whose later samples are missing. "
@@ -148,6 +150,8 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
     Add("The heap was not tracked (--no-heap), so its data is <unknown>.");
   }
   parallel_ |= launch.parallel;
+  has_mpi_add_on_ |= !launch.mpi.empty();
+  expects_mpi_ |= !launch.mpi.empty() && launch.ranks > 1;
   expected_ranks_ = std::max(expected_ranks_, launch.ranks);
   ranks_.insert(launch.rank);
   if (!file.outcome) {
@@ -162,6 +166,9 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
   unwritten_samples_ += outcome.unwritten_samples;
   processes_remain_ |= outcome.processes_remain;
   if (outcome.signal != 0) killed_ranks_[outcome.signal].insert(launch.rank);
+  if (outcome.signal == 0 && outcome.exit_code != 0 && launch.ranks > 1) {
+    failed_ranks_[outcome.exit_code].insert(launch.rank);
+  }
   if (outcome.unwritten_samples != 0 || (thread_cpu_ns == 0 && !launch.notes.empty())) return;
   const auto program_cpu_ns = static_cast<std::int64_t>(outcome.program_cpu_ns);
   program_cpu_ns_ += program_cpu_ns;
@@ -170,6 +177,11 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
 
 void RunNotes::AddProcess(const ProcessLog& log, bool should_have_ended) {
   for (const LossRecord& loss : log.losses) losses_[{loss.cause, loss.error}] += loss.count;
+  has_counted_mpi_ |= log.calls.world.has_value();
+  has_mpi_library_ |= std::ranges::any_of(log.modules, [](const auto& entry) {
+    const std::string_view path = entry.second.path;
+    return IsMpiLibrary(path.substr(path.rfind('/') + 1));
+  });
   if (should_have_ended && !log.end_noticed_ns && log.file_end == recording::FileEnd::kWhole) {
     ++unfinished_processes_;
   }
@@ -228,6 +240,9 @@ void RunNotes::DescribeRanks() {
   for (const auto& [number, ranks] : killed_ranks_) {
     Add(fmt::format("Signal {} ({}) ended {}.", number, strsignal(number), subject(ranks)));
   }
+  for (const auto& [status, ranks] : failed_ranks_) {
+    Add(fmt::format("Exit status {} ended {}.", status, subject(ranks)));
+  }
   if (processes_remain_) Add("Processes that outlived the program had not ended yet.");
   constexpr int kMostRanks = 1 << 24;
   std::set<int> missing;
@@ -239,10 +254,22 @@ void RunNotes::DescribeRanks() {
   }
 }
 
+void RunNotes::DescribeUncountedMpi() {
+  if (has_counted_mpi_ || imported_ || losses_.contains({LossRecord::kForeignMpi, 0})) return;
+  if (has_mpi_library_ && !has_mpi_add_on_) {
+    Add("MPI calls were sampled but not counted: no add-on was loaded for this MPI. If it is Open "
+        "MPI or has MPICH's ABI, use `stallprof run` with STALLPROF_MPI set to openmpi or mpich.");
+  } else if (expects_mpi_ && running_ranks_.empty()) {
+    Add("No MPI calls were counted: the program did not return from MPI_Init, or its MPI is linked "
+        "statically.");
+  }
+}
+
 void RunNotes::Finish(Catalog& catalog) {
   const std::vector<std::string> particular = std::exchange(notes_, {});
   DescribeRanks();
   DescribeLosses();
+  DescribeUncountedMpi();
   for (const std::string& note : particular) Add(note);
   if (notes_.size() > kMostNotes) {
     const std::size_t more = notes_.size() - kMostNotes;

@@ -29,6 +29,7 @@ class RunNotes {
  private:
   void DescribeLosses();
   void DescribeRanks();
+  void DescribeUncountedMpi();
 
   std::vector<std::string> notes_;
   std::map<std::pair<recording::LossRecord::Cause, std::uint32_t>, std::uint64_t> losses_;
@@ -41,6 +42,11 @@ class RunNotes {
   std::set<int> cut_off_ranks_;
   std::set<int> unheard_ranks_;
   std::map<int, std::set<int>> killed_ranks_;  // By signal.
+  std::map<int, std::set<int>> failed_ranks_;  // By exit status.
+  bool expects_mpi_ = false;
+  bool has_mpi_add_on_ = false;
+  bool has_mpi_library_ = false;
+  bool has_counted_mpi_ = false;
   bool processes_remain_ = false;
   std::size_t unfinished_processes_ = 0;
   std::int64_t program_cpu_ns_ = 0;

@@ -13,8 +13,6 @@ using binary::Instruction;
 using binary::MemoryOperand;
 using Part = SharingMarker::Part;
 
-constexpr auto kLine = static_cast<std::int64_t>(kCacheLineBytes);
-
 auto RegistersOf(const MemoryOperand& memory) {
   return std::tie(memory.base, memory.index, memory.scale, memory.in_module,
                   memory.is_thread_local);
@@ -23,7 +21,7 @@ auto RegistersOf(const MemoryOperand& memory) {
 // A sample lands on the first access that misses, which is mostly a load. The others that run with
 // it and go through the same registers tell what else the thread does with the line.
 std::vector<Part> Footprint(const binary::FunctionCode& code, std::size_t index) {
-  constexpr std::size_t kReach = 32;
+  constexpr std::size_t kNearbyInstructions = 32;
   const MemoryOperand& own = *code[index].memory;
   std::vector<Part> parts;
   const auto add = [&](const Instruction& other) {
@@ -33,7 +31,7 @@ std::vector<Part> Footprint(const binary::FunctionCode& code, std::size_t index)
     }
     const auto offset = static_cast<std::int64_t>(
         static_cast<std::uint64_t>(other.memory->displacement) - own.displacement);
-    if (offset > -kLine && offset < kLine) {
+    if (offset > -kLineBytes && offset < kLineBytes) {
       parts.push_back({offset, other.memory->bytes, other.stores});
     }
   };
@@ -41,11 +39,11 @@ std::vector<Part> Footprint(const binary::FunctionCode& code, std::size_t index)
     return other.flow != Instruction::Flow::kNext || other.Writes(own.base) ||
            other.Writes(own.index);
   };
-  for (std::size_t i = index; i < code.size() && i <= index + kReach; ++i) {
+  for (std::size_t i = index; i < code.size() && i <= index + kNearbyInstructions; ++i) {
     add(code[i]);
     if (is_border(code[i])) break;
   }
-  for (std::size_t i = index; i > 0 && i + kReach > index; --i) {
+  for (std::size_t i = index; i > 0 && i + kNearbyInstructions > index; --i) {
     if (!code.JumpsTo(i).empty() || is_border(code[i - 1])) break;
     add(code[i - 1]);
   }
@@ -55,7 +53,7 @@ std::vector<Part> Footprint(const binary::FunctionCode& code, std::size_t index)
 std::uint64_t BytesInLine(std::uint64_t address, const Part& part) {
   const std::int64_t start = static_cast<std::int64_t>(address % kCacheLineBytes) + part.offset;
   const auto below = [](std::int64_t byte) {
-    return byte >= kLine ? ~std::uint64_t{0} : (std::uint64_t{1} << std::max(byte, 0L)) - 1;
+    return byte >= kLineBytes ? ~std::uint64_t{0} : (std::uint64_t{1} << std::max(byte, 0L)) - 1;
   };
   return below(start + std::max(part.bytes, 1)) & ~below(start);
 }

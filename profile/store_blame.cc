@@ -5,12 +5,13 @@
 #include <tuple>
 #include <vector>
 
+#include "profile/contention.h"
+
 namespace stallprof::profile {
 namespace {
 
 using binary::Pattern;
 
-constexpr std::int64_t kLineBytes = 64;
 constexpr std::size_t kMostCallers = 2;  // Between a store and its loop.
 
 // Fewer samples than this do not show that a store misses.

@@ -41,9 +41,7 @@ enum class RecordType : std::uint32_t {
   kWorld = 28,
   kTopology = 29,
   kTraceCost = 30,
-  kOrigin = 31,
-  kRegionVisit = 32,
-  kLoad = 33,
+  kLoad = 31,
 };
 
 struct RecordHeader {
@@ -328,7 +326,7 @@ struct LossRecord {
     kTraceFull = 17,
     kTraceOverrun = 18,  // The launcher did not keep up with the trace.
     kForeignMpi = 19,    // The program's MPI is not of the add-on's ABI.
-    kOpenMpUnseen = 20,  // Its OpenMP runtime could not be followed; `error` says why.
+    kOpenMpUnseen = 20,  // Its OpenMP runtime could not be followed.
   };
   Cause cause;
   std::uint32_t error;

@@ -11,7 +11,7 @@
 namespace stallprof::report {
 namespace {
 
-constexpr std::size_t kLongestName = 60;
+constexpr std::size_t kLongestCommand = 60;
 
 std::string Counted(std::int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", FormatCount(count), count == 1 ? one : many);
@@ -21,7 +21,8 @@ std::string Headline(const analysis::Selection& selection) {
   const profile::Catalog& catalog = selection.catalog();
   const analysis::RunFigures figures = analysis::FiguresOf(selection.profile());
   std::vector<std::string> parts = {
-      catalog.run.command.empty() ? "" : Shorten(Printable(catalog.run.command[0]), kLongestName),
+      catalog.run.command.empty() ? ""
+                                  : Shorten(Printable(catalog.run.command[0]), kLongestCommand),
       FormatSeconds(figures.wall_seconds)};
   if (catalog.run.ranks > 0) parts.push_back(Counted(catalog.run.ranks, "rank", "ranks"));
   if (figures.processes > std::max<std::int64_t>(catalog.run.ranks, 1)) {

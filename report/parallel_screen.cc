@@ -27,19 +27,20 @@ Remedy ForSlowest(const profile::Catalog& catalog, const analysis::SlowestRank& 
                     slowest.rank, late),
         "functions"};
   }
-  constexpr std::size_t kLongestName = 80;
+  constexpr std::size_t kLongestFunction = 80;
   const bool is_io = slowest.activity == CallKind::kIo;
   const bool sleeps = slowest.activity == CallKind::kSleep;
-  return {fmt::format("Rank {} is late because of {}{}: {}, and {} longer there. {}", slowest.rank,
-                      is_io    ? "I/O in "
-                      : sleeps ? "sleeps in "
-                               : "",
-                      Shorten(Printable(catalog.functions[*slowest.function].name), kLongestName),
-                      late, FormatSeconds(slowest.function_seconds),
-                      is_io    ? "Spread that I/O over the ranks, or do less of it."
-                      : sleeps ? "The others wait while it sleeps."
-                               : "Share that work more evenly."),
-          is_io ? "io" : view};
+  return {
+      fmt::format("Rank {} is late because of {}{}: {}, and {} longer there. {}", slowest.rank,
+                  is_io    ? "I/O in "
+                  : sleeps ? "sleeps in "
+                           : "",
+                  Shorten(Printable(catalog.functions[*slowest.function].name), kLongestFunction),
+                  late, FormatSeconds(slowest.function_seconds),
+                  is_io    ? "Spread that I/O over the ranks, or do less of it."
+                  : sleeps ? "The others wait while it sleeps."
+                           : "Share that work more evenly."),
+      is_io ? "io" : view};
 }
 
 }  // namespace

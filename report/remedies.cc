@@ -131,6 +131,21 @@ Remedy ForLeak(const profile::Catalog& catalog, const analysis::LeakFinding& lea
           "heap"};
 }
 
+Remedy ForIo(const analysis::IoFinding& io) {
+  constexpr std::int64_t kManyCalls = 1000;
+  constexpr std::int64_t kSmallCallBytes = 4096;
+  const bool is_piecemeal = io.calls >= kManyCalls && io.bytes / io.calls < kSmallCallBytes;
+  return {
+      fmt::format("{} of the time goes to files, most of all to {}: {} for {} in {} calls, from "
+                  "{}. {}",
+                  FormatPercent(io.share), Shown(io.path), FormatSeconds(io.seconds),
+                  FormatBytes(static_cast<double>(io.bytes)), FormatCount(io.calls),
+                  Shown(io.site.substr(0, io.site.find(" < "))),
+                  is_piecemeal ? "Buffer them into fewer and larger calls."
+                               : "Move less, sync less often, or use a faster file system."),
+      "io"};
+}
+
 }  // namespace
 
 std::vector<Remedy> Remedies(const analysis::Selection& selection,
@@ -141,6 +156,10 @@ std::vector<Remedy> Remedies(const analysis::Selection& selection,
     const bool costs_less = screen.finding && screen.false_sharing->share < screen.finding->share;
     remedies.insert(costs_less ? remedies.end() : remedies.begin(),
                     ForFalseSharing(selection.ForData(), *screen.false_sharing));
+  }
+  if (screen.io) {
+    const bool costs_less = screen.finding && screen.io->share < screen.finding->share;
+    remedies.insert(costs_less ? remedies.end() : remedies.begin(), ForIo(*screen.io));
   }
   if (const std::optional<Remedy> remedy =
           screen.parallel ? ParallelRemedy(selection.catalog(), *screen.parallel) : std::nullopt) {

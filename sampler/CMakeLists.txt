@@ -27,7 +27,5 @@ target_link_options(sampler PRIVATE
   LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/versions.map
   LINKER:--no-as-needed,-l:libpthread.so.0,--as-needed)
 
-set_target_properties(sampler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
-
 add_subdirectory(papi)
 add_subdirectory(mpi)

@@ -16,7 +16,13 @@ program=build/clang-tidy-22/bin/clang-tidy
 [[ -x $program ]] || program=clang-tidy
 # libstdc++ 12 calls deprecated functions of its own.
 tidy=("$program" --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-deprecated-declarations)
-files '*.cc' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build/lint
+# The targets that are compiled as one file, and then each source that is in none of those.
+mapfile -t wholes < <(grep -o '/[^" ]*/Unity/[^" ]*\.cxx"' build/lint/compile_commands.json |
+  tr -d '"' | sort -u)
+{
+  printf '%s\0' "${wholes[@]}"
+  files '*.cc' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${wholes[@]}")
+} | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" --config-file=.clang-tidy -p build/lint
 # The programs that the tests compile for themselves.
 files '*.cpp' | xargs -0 -I {} -P "$(nproc)" "${tidy[@]}" {} -- \
   -std=c++20 -fsized-deallocation -Wall -Wextra -Wno-unknown-attributes

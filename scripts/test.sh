@@ -24,7 +24,7 @@ fetch_from_conda() {
 linter=
 if [[ " $* " == *" lint "* ]]; then
   install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
-  configure -B build/lint -DSTALLPROF_WERROR=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  configure -B build/lint -DSTALLPROF_WERROR=ON -DSTALLPROF_BATCH=0
   # It passes over system headers, and so takes less than half as long as Debian's.
   fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
   (($# > 1)) || exec scripts/lint.sh

@@ -54,11 +54,13 @@ gtest_discover_tests(diagnose_tests DISCOVERY_MODE PRE_TEST)
 add_library(walker_oracle MODULE unwind/oracle.cc)
 target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS})
 
-# End-to-end tests: one for each TestCase class. tests/harness.py turns skips into exit code 77.
+# End-to-end tests: one for each test class but the bases, whose names end in Case.
+# tests/harness.py turns skips into exit code 77.
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} test_*.py)
 foreach(module ${modules})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${module})
-  file(STRINGS ${PROJECT_SOURCE_DIR}/${module} classes REGEX "^class .*\\(Case\\):")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${module} classes REGEX "^class .*Case\\):")
+  list(FILTER classes EXCLUDE REGEX "^class [A-Za-z0-9]*Case\\(")
   string(REGEX REPLACE "\\.py$" "" module ${module})
   string(REPLACE "/" "." module ${module})
   foreach(class ${classes})

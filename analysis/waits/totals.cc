@@ -160,8 +160,8 @@ FoundWaits WaitTotals::Finish() const {
   std::ranges::stable_sort(found.totals, std::greater(), &WaitTotal::ns);
   found.notes.push_back(fmt::format(
       "{}A row must exceed {:.0f}% of its thread's time and {:.0f} ms, plus {:.0f} µs for each "
-      "wait "
-      "and what jitter or a lack of cores can explain. The waits below that add up to {:.3f} s.",
+      "wait and what jitter or a lack of cores can explain. The waits below that add up to {:.3f} "
+      "s.",
       found.totals.empty() ? "No pattern was found. " : "", 100 * kLeastShare, kLeastNs / 1e6,
       kLatencyNs / 1e3, 1e-9 * static_cast<double>(left_out_ns)));
   return found;

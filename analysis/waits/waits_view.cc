@@ -3,6 +3,7 @@
 #include <set>
 
 #include "analysis/calls.h"
+#include "analysis/counts.h"
 #include "analysis/views.h"
 #include "analysis/waits/search.h"
 
@@ -13,10 +14,8 @@ using profile::Id;
 using profile::kNoId;
 using Type = Column::Type;
 
-double Seconds(std::int64_t ns) { return static_cast<double>(ns) / 1e9; }
-
 // A process's place in a Cartesian communicator.
-struct Place {
+struct GridPlace {
   Id process;
   std::int64_t context;
   std::vector<std::int64_t> sizes;
@@ -25,8 +24,8 @@ struct Place {
   std::string Text() const { return fmt::format("{}", fmt::join(coordinates, ",")); }
 };
 
-std::vector<Place> PlacesOf(const profile::CallLists& lists) {
-  std::vector<Place> places;
+std::vector<GridPlace> GridPlacesOf(const profile::CallLists& lists) {
+  std::vector<GridPlace> places;
   for (const profile::TopologyRow& row : lists.topologies) {
     if (places.empty() || row.dimension == 0) places.push_back({row.process, row.context});
     places.back().sizes.push_back(row.size);
@@ -39,7 +38,7 @@ class Wording {
  public:
   Wording(const profile::Catalog& catalog, const profile::CallLists& lists)
       : catalog_(catalog), lists_(lists) {
-    for (const Place& place : PlacesOf(lists))
+    for (const GridPlace& place : GridPlacesOf(lists))
       coordinates_.try_emplace(place.process, place.Text());
   }
 
@@ -174,7 +173,7 @@ Table TopologyView(const Selection& selection, const TraceOptions& options) {
                {"rank", Type::kCount},
                {"wait_seconds", Type::kSeconds},
                {"caused_seconds", Type::kSeconds}}};
-  std::vector<Place> places = PlacesOf(calls.lists());
+  std::vector<GridPlace> places = GridPlacesOf(calls.lists());
   if (places.empty()) {
     table.notes = {"The program made no Cartesian communicator."};
     return table;
@@ -189,8 +188,8 @@ Table TopologyView(const Selection& selection, const TraceOptions& options) {
     caused_ns[catalog.threads[total.origin.thread].process] += total.ns;
   }
   std::map<std::int64_t, std::int64_t> numbers;  // By context.
-  for (const Place& place : places) numbers.try_emplace(place.context, std::ssize(numbers));
-  std::ranges::stable_sort(places, {}, [&](const Place& place) {
+  for (const GridPlace& place : places) numbers.try_emplace(place.context, std::ssize(numbers));
+  std::ranges::stable_sort(places, {}, [&](const GridPlace& place) {
     return std::tie(numbers[place.context], place.coordinates);
   });
   std::set<Id> chosen;
@@ -200,7 +199,7 @@ Table TopologyView(const Selection& selection, const TraceOptions& options) {
   const auto seconds = [&](std::int64_t ns) {
     return calls.lists().traces.empty() ? Cell() : Cell(Seconds(ns));
   };
-  for (const Place& place : places) {
+  for (const GridPlace& place : places) {
     if (!chosen.contains(place.process)) continue;
     table.rows.push_back({fmt::format("{}", fmt::join(place.sizes, "x")), numbers[place.context],
                           place.Text(), OrNull(catalog.processes[place.process].rank),

@@ -7,7 +7,7 @@
 namespace stallprof::collect::perf_data {
 namespace {
 
-constexpr std::size_t kLongestName = 1024;
+constexpr std::size_t kLongestEventName = 1024;
 
 // The fields of one word each that begin a sample, and those that end any other record.
 constexpr std::uint64_t kBeforeSampleTime =
@@ -59,12 +59,12 @@ absl::Status EventList::Add(std::string_view attributes, std::string_view ids) {
 
 void EventList::NameById(std::uint64_t id, std::string_view name) {
   const auto known = by_id_.find(id);
-  if (known != by_id_.end()) known->second->name = name.substr(0, kLongestName);
+  if (known != by_id_.end()) known->second->name = name.substr(0, kLongestEventName);
 }
 
 void EventList::NameByPosition(std::size_t position, std::string_view name) {
   (position < events_.size() ? events_[position].name : early_names_[position]) =
-      name.substr(0, kLongestName);
+      name.substr(0, kLongestEventName);
 }
 
 const Event* EventList::ById(std::uint64_t id) const {

@@ -11,7 +11,7 @@ constexpr std::size_t kMaxFiles = std::size_t{1} << 20;
 constexpr std::size_t kKeptExits = 1024;
 constexpr std::size_t kChunkBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxUnwrittenBytes = std::size_t{32} << 20;
-constexpr std::size_t kLongestName = 15;
+constexpr std::size_t kLongestTaskName = 15;
 
 }  // namespace
 
@@ -117,7 +117,7 @@ void Tasks::Fork(TaskId parent, TaskId child, bool inherits) {
 }
 
 void Tasks::Exec(TaskId task, std::string_view name) {
-  if (first_exec_.empty()) first_exec_ = name.substr(0, kLongestName);
+  if (first_exec_.empty()) first_exec_ = name.substr(0, kLongestTaskName);
   Process& old = ProcessOf(task.pid);
   const std::uint32_t parent_pid = old.parent_pid;
   // The one thread that is left goes on, with its clocks, under the process's ID.
@@ -138,7 +138,7 @@ void Tasks::Exec(TaskId task, std::string_view name) {
 }
 
 void Tasks::Rename(TaskId task, std::string_view name) {
-  ThreadOf(task).name = name.substr(0, kLongestName);
+  ThreadOf(task).name = name.substr(0, kLongestTaskName);
 }
 
 void Tasks::Exit(TaskId task) {

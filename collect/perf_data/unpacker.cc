@@ -8,7 +8,7 @@
 namespace stallprof::collect::perf_data {
 namespace {
 
-constexpr std::size_t kBufferBytes = std::size_t{256} * 1024;
+constexpr std::size_t kUnpackedBytes = std::size_t{256} * 1024;
 
 // Keeps the work in proportion to the file. A sample that is 64 KiB of zeros but for its time and
 // registers packs to more than eight bytes.
@@ -19,7 +19,7 @@ constexpr std::uint64_t kFreeBytes = std::uint64_t{16} << 20;
 
 Unpacker::Unpacker()
     : context_(ZSTD_createDCtx(), ZSTD_freeDCtx),
-      buffer_(kBufferBytes),
+      buffer_(kUnpackedBytes),
       allowance_bytes_(kFreeBytes) {}
 
 void Unpacker::Feed(std::string_view packed) {

@@ -12,12 +12,11 @@
 namespace stallprof::diagnose {
 namespace {
 
-using Verdict = Advice::Verdict;
-
 // The lowest rate decides. With none, one kernel's fixed cost must not hide the others' noise.
 auto Precedence(const Advice& advice) {
-  return std::tuple(advice.verdict != Verdict::kRate, advice.verdict != Verdict::kTooNoisy,
-                    !advice.choice, advice.choice ? advice.choice->setting.density : 0,
+  return std::tuple(advice.verdict != Advice::Verdict::kRate,
+                    advice.verdict != Advice::Verdict::kTooNoisy, !advice.choice,
+                    advice.choice ? advice.choice->setting.density : 0,
                     advice.choice ? -advice.choice->overhead.value : 0);
 }
 
@@ -58,19 +57,19 @@ class Writer {
   std::string Verdicts(const Advice& advice) const {
     const Subject& subject = *advice.subject;
     switch (advice.verdict) {
-      case Verdict::kRate:
+      case Advice::Verdict::kRate:
         return fmt::format("The rate for {} is {}.", goal_,
                            ChoiceText(*advice.choice, Called(subject)));
-      case Verdict::kFixedCost:
+      case Advice::Verdict::kFixedCost:
         if (!advice.choice && PointOf(subject.baseline, subject).overhead.value < target_ / 2) {
           return CostlyEvent(advice);
         }
         return fmt::format("The fixed cost, {} on {}, leaves no room for samples within {}. {}",
                            ShareText(PointOf(subject.baseline, subject).overhead), Called(subject),
                            goal_, Instead(advice));
-      case Verdict::kTooNoisy:
+      case Advice::Verdict::kTooNoisy:
         return Noise(subject);
-      case Verdict::kUnequalWork:
+      case Advice::Verdict::kUnequalWork:
         break;
     }
     return "No rate can be given: samples added less CPU time than their handler took, so the "
@@ -133,17 +132,17 @@ class Writer {
 
   // What a rate does not hold for.
   std::string Exceptions(const std::vector<Advice>& all, const Advice& decisive) const {
-    if (decisive.verdict != Verdict::kRate || all.size() == 1) return "";
+    if (decisive.verdict != Advice::Verdict::kRate || all.size() == 1) return "";
     std::vector<std::string> holds;
     std::vector<std::string> noisy;
     std::string costly;
     for (const Advice& advice : all) {
       if (&advice == &decisive) continue;
-      if (advice.verdict == Verdict::kFixedCost) {
+      if (advice.verdict == Advice::Verdict::kFixedCost) {
         costly += fmt::format(" On {} the fixed cost leaves no room{}.", advice.subject->name,
                               advice.choice ? " without --no-heap" : "");
       } else {
-        (advice.verdict == Verdict::kRate ? holds : noisy).push_back(advice.subject->name);
+        (advice.verdict == Advice::Verdict::kRate ? holds : noisy).push_back(advice.subject->name);
       }
     }
     std::string text;

@@ -10,7 +10,6 @@ namespace stallprof::diagnose {
 namespace {
 
 using Basis = Choice::Basis;
-using Verdict = Advice::Verdict;
 using Curve = std::vector<const Series*>;  // Of one event and source, from the lowest rate up.
 
 constexpr double kFewestUsefulHertz = 10;
@@ -172,21 +171,21 @@ bool DoesUnequalWork(const Subject& subject) {
 }
 
 Advice AdviseOn(const std::string& event, const Subject& subject, double target) {
-  Advice advice{&subject, event, Verdict::kTooNoisy};
-  if (DoesUnequalWork(subject)) return {&subject, event, Verdict::kUnequalWork};
+  Advice advice{&subject, event, Advice::Verdict::kTooNoisy};
+  if (DoesUnequalWork(subject)) return {&subject, event, Advice::Verdict::kUnequalWork};
   if (IsTooNoisy(subject, target)) {
     if (PointOf(subject.baseline, subject).overhead.low() > target) {
-      advice.verdict = Verdict::kFixedCost;
+      advice.verdict = Advice::Verdict::kFixedCost;
     }
     return advice;
   }
   advice.choice = BestChoice(event, subject, subject.baseline, target);
-  advice.verdict = advice.choice ? Verdict::kRate : Verdict::kFixedCost;
+  advice.verdict = advice.choice ? Advice::Verdict::kRate : Advice::Verdict::kFixedCost;
   if (!advice.choice) advice.choice = BestChoice(event, subject, subject.without_heap, target);
   // The control can be quiet by luck.
   if (advice.choice && advice.choice->overhead.error > target) {
     advice.choice.reset();
-    if (advice.verdict == Verdict::kRate) advice.verdict = Verdict::kTooNoisy;
+    if (advice.verdict == Advice::Verdict::kRate) advice.verdict = Advice::Verdict::kTooNoisy;
   }
   return advice;
 }

@@ -18,18 +18,17 @@ using analysis::Cell;
 using analysis::OrNull;
 using analysis::Table;
 using Type = analysis::Column::Type;
-using Verdict = Advice::Verdict;
 using Cells = std::map<std::string, Cell>;
 
-const char* NameOf(Verdict verdict) {
+const char* NameOf(Advice::Verdict verdict) {
   switch (verdict) {
-    case Verdict::kRate:
+    case Advice::Verdict::kRate:
       return "rate";
-    case Verdict::kFixedCost:
+    case Advice::Verdict::kFixedCost:
       return "fixed_cost";
-    case Verdict::kTooNoisy:
+    case Advice::Verdict::kTooNoisy:
       return "too_noisy";
-    case Verdict::kUnequalWork:
+    case Advice::Verdict::kUnequalWork:
       break;
   }
   return "unequal_work";
@@ -96,7 +95,7 @@ std::vector<Cells> Rows(const Measurements& measurements, double target) {
   for (const Subject& subject : measurements.subjects) {
     rows.push_back(ShareRow("control", EstimateOf(subject.controls), subject));
     rows.back()["seconds"] = PlainSecondsOf(subject);
-    if (IsTooNoisy(subject, target)) rows.back()["verdict"] = NameOf(Verdict::kTooNoisy);
+    if (IsTooNoisy(subject, target)) rows.back()["verdict"] = NameOf(Advice::Verdict::kTooNoisy);
     rows.push_back(SeriesRow("fixed", subject.baseline, subject));
     rows.push_back(SeriesRow("fixed", subject.without_heap, subject));
     rows.push_back(ShareRow("heap_tracking", HeapTrackingOf(subject), subject));
@@ -214,7 +213,8 @@ class TextWriter {
     for (const Subject& subject : measurements_.subjects) {
       for (const Advice& advice : Advise(subject, target_)) {
         const std::optional<Choice>& choice = advice.choice;
-        std::string rate = advice.verdict == Verdict::kFixedCost ? "none: fixed cost" : "too noisy";
+        std::string rate =
+            advice.verdict == Advice::Verdict::kFixedCost ? "none: fixed cost" : "too noisy";
         if (choice)
           rate = choice->setting.Label() + (choice->setting.tracks_heap ? "" : ", --no-heap");
         table.rows.push_back({subject.name, advice.event, rate,

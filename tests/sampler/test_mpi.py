@@ -79,7 +79,7 @@ class MpiCase(Case):
         return sites
 
 
-class Counts(MpiCase, Case):
+class Counts(MpiCase):
     def test_c_with_open_mpi(self):
         program = mpi.build(self, "openmpi", "mpi_counts.c")
         mpi.run(self, "openmpi", 16, program)

@@ -1,0 +1,14 @@
+# Most of the build is parsing headers and instantiating their templates, so the largest targets
+# compile several files as one. Private names must therefore be unique in a target,
+# which the linter checks by taking each whole.
+set(STALLPROF_BATCH 16 CACHE STRING "Files to compile as one: 1 for quick edits, 0 for a whole target")
+
+foreach(target analysis attach collect diagnose events perf_data profile recording report
+        stallprof)
+  if(NOT STALLPROF_BATCH EQUAL 1)
+    set_target_properties(${target} PROPERTIES
+      UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${STALLPROF_BATCH})
+    # GCC takes any included file for a header, and warns of its private types.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endforeach()
