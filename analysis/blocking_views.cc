@@ -19,25 +19,7 @@ using profile::kNoId;
 using recording::CallKind;
 using Type = Column::Type;
 
-// The libraries of C, C++ and Fortran, and what is inlined from their headers.
-bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location) {
-  if (location.file != kNoId) {
-    const std::string_view file = catalog.files[location.file];
-    if (file.find("/c++/") != file.npos && file.find("/include/") != file.npos) return true;
-    if (file.starts_with("/usr/include/") && file.find("/bits/") != file.npos) return true;
-  }
-  const Id module = catalog.functions[location.function].module;
-  const auto is_named = [&](std::string_view start) {
-    return catalog.modules[module].name.starts_with(start);
-  };
-  return module != kNoId &&
-         std::ranges::any_of(std::array{"libc.so", "libc-2.", "libpthread", "ld-linux", "ld-2.",
-                                        "libstdc++", "libc++", "libgfortran"},
-                             is_named);
-}
-
-// Names a site from the program's own call outwards, so that all the ways from one `printf` to the
-// kernel are one. Equal texts get equal numbers.
+// Names sites by their own parts. Equal texts get equal numbers.
 class OwnCallers {
  public:
   explicit OwnCallers(const profile::Catalog& catalog) : catalog_(catalog) {}
@@ -46,7 +28,7 @@ class OwnCallers {
     const auto [known, is_new] = by_path_.try_emplace(site.path);
     if (is_new) {
       const auto [named, is_new_text] =
-          by_text_.try_emplace(PathText(catalog_, OwnPart(site.path)), texts_.size());
+          by_text_.try_emplace(PathText(catalog_, OwnPart(catalog_, site.path)), texts_.size());
       if (is_new_text) texts_.push_back(&named->first);
       known->second = named->second;
     }
@@ -55,19 +37,6 @@ class OwnCallers {
   const std::string& Text(Id caller) const { return *texts_[caller]; }
 
  private:
-  // What the runtime does by itself, such as flushing at exit, keeps its outermost function.
-  Id OwnPart(Id path) const {
-    for (Id inner = path; path != kNoId; inner = std::exchange(path, catalog_.paths[path].parent)) {
-      const profile::Location& location = catalog_.locations[catalog_.paths[path].location];
-      const std::string& name = catalog_.functions[location.function].name;
-      if (name.starts_with("__libc_start") || name == "start_thread" || name == "_start") {
-        return inner;
-      }
-      if (!IsRuntime(catalog_, location) || catalog_.paths[path].parent == kNoId) break;
-    }
-    return path;
-  }
-
   const profile::Catalog& catalog_;
   std::map<Id, Id> by_path_;
   std::map<std::string, Id> by_text_;
@@ -140,7 +109,7 @@ Table IoTable(const Selection& selection, bool by_site) {
   std::int64_t unfinished = 0;
   bool has_units = false;
   calls.ForEach([&](const CallRow& row, const CallSite& site) {
-    if (site.kind() != CallKind::kIo && site.kind() != CallKind::kFortranStatement) return;
+    if (!recording::IsIo(site.kind())) return;
     const Id caller = callers.Of(site);
     rows[{row.object, by_site ? caller : kNoId}].Add(row, site, caller);
     unfinished += row.unfinished ? 1 : 0;
@@ -204,7 +173,7 @@ Table BlockedView(const Selection& selection) {
                {"count", Type::kCount},
                {"seconds", Type::kSeconds},
                {"threads", Type::kCount},
-               {"site", Type::kSource}}};
+               {"site", Type::kText}}};
   for (const auto* entry : LongestFirst(rows)) {
     const auto& [caller, name, kind] = entry->first;
     const Blocked& blocked = entry->second;

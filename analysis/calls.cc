@@ -11,6 +11,27 @@ namespace stallprof::analysis {
 using profile::Id;
 using profile::kNoId;
 
+namespace {
+
+// The libraries of C, C++ and Fortran, and what is inlined from their headers.
+bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location) {
+  if (location.file != kNoId) {
+    const std::string_view file = catalog.files[location.file];
+    if (file.find("/c++/") != file.npos && file.find("/include/") != file.npos) return true;
+    if (file.starts_with("/usr/include/") && file.find("/bits/") != file.npos) return true;
+  }
+  const Id module = catalog.functions[location.function].module;
+  const auto is_named = [&](std::string_view start) {
+    return catalog.modules[module].name.starts_with(start);
+  };
+  return module != kNoId &&
+         std::ranges::any_of(std::array{"libc.so", "libc-2.", "libpthread", "ld-linux", "ld-2.",
+                                        "libstdc++", "libc++", "libgfortran"},
+                             is_named);
+}
+
+}  // namespace
+
 std::int64_t TimeByKind::Sum(absl::FunctionRef<bool(recording::CallKind)> counts) const {
   std::int64_t sum = 0;
   for (std::size_t kind = 0; kind < ns_.size(); ++kind) {
@@ -54,6 +75,19 @@ std::vector<std::string> Calls::Notes() const {
   }
   return {
       "Totals of calls are of the whole run: --from, --until, --region and --data do not apply."};
+}
+
+// What the runtime does by itself, such as flushing at exit, keeps its outermost function.
+Id OwnPart(const profile::Catalog& catalog, Id path) {
+  for (Id inner = path; path != kNoId; inner = std::exchange(path, catalog.paths[path].parent)) {
+    const profile::Location& location = catalog.locations[catalog.paths[path].location];
+    const std::string& name = catalog.functions[location.function].name;
+    if (name.starts_with("__libc_start") || name == "start_thread" || name == "_start") {
+      return inner;
+    }
+    if (!IsRuntime(catalog, location) || catalog.paths[path].parent == kNoId) break;
+  }
+  return path;
 }
 
 std::string PathText(const profile::Catalog& catalog, Id path) {

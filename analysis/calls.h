@@ -46,6 +46,10 @@ class Calls {
   profile::CallLists lists_;
 };
 
+// From the program's own call outwards, so that all the ways from one `printf` to the kernel are
+// one.
+profile::Id OwnPart(const profile::Catalog& catalog, profile::Id path);
+
 // As in "exchange (halo.c:40) < step (main.c:12) < main (main.c:80)", without the start-up code.
 std::string PathText(const profile::Catalog& catalog, profile::Id path);
 

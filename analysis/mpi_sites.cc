@@ -117,6 +117,7 @@ std::vector<MpiSite> MpiSites(const Selection& selection, const Calls& calls) {
                            site.kind(), row);
   });
   std::vector<MpiSite> sites;
+  sites.reserve(by_text.size());
   for (auto& [key, gathered] : by_text) sites.push_back(std::move(gathered).Finish());
   std::ranges::stable_sort(sites, std::greater(), &MpiSite::ns);
   return sites;

@@ -8,22 +8,21 @@
 namespace stallprof::analysis {
 
 Table SamplesView(const Selection& selection) {
-  using Type = Column::Type;
   const profile::Catalog& catalog = selection.catalog();
-  Table table{{{"name", Type::kText},
-               {"time", Type::kSeconds},
-               {"rank", Type::kCount, catalog.run.ranks > 0},
-               {"tid", Type::kCount},
-               {"cpu", Type::kCount, false},
+  Table table{{{"name", Column::Type::kText},
+               {"time", Column::Type::kSeconds},
+               {"rank", Column::Type::kCount, catalog.run.ranks > 0},
+               {"tid", Column::Type::kCount},
+               {"cpu", Column::Type::kCount, false},
                selection.AmountColumn(false),
-               {"address", Type::kText},
-               {"level", Type::kText},
-               {"latency", Type::kCount},
-               {"tlb_miss", Type::kFlag, false},
-               {"data", Type::kText},
-               {"region", Type::kText},
-               {"file", Type::kFile},
-               {"line", Type::kCount, false}}};
+               {"address", Column::Type::kText},
+               {"level", Column::Type::kText},
+               {"latency", Column::Type::kCount},
+               {"tlb_miss", Column::Type::kFlag, false},
+               {"data", Column::Type::kText},
+               {"region", Column::Type::kText},
+               {"file", Column::Type::kFile},
+               {"line", Column::Type::kCount, false}}};
   std::vector<std::pair<profile::Id, profile::Sample>> samples;
   selection.ForEachSample([&samples](profile::Id thread, const profile::Sample& sample) {
     samples.emplace_back(thread, sample);

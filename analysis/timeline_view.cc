@@ -7,6 +7,7 @@
 namespace stallprof::analysis {
 namespace {
 
+using Type = Column::Type;
 using profile::Id;
 using profile::kNoId;
 
@@ -89,7 +90,6 @@ class Timeline {
 }  // namespace
 
 Table TimelineView(const Selection& selection) {
-  using Type = Column::Type;
   const profile::Profile& profile = selection.profile();
   Timeline timeline(selection);
   selection.Check(profile::ForEachPoint(profile, [&](const auto& p) { timeline.AddPoint(p); }));

@@ -65,7 +65,7 @@ absl::StatusOr<std::optional<MpiAddOn>> ChooseMpiAddOn(const std::filesystem::pa
         "MPI, MVAPICH and Cray's) or none.",
         given));
   }
-  const MpiAddOn add_on{abi, folder / fmt::format("{}{}.so", recording::kMpiAddOnPrefix, abi)};
+  MpiAddOn add_on{abi, folder / fmt::format("{}{}.so", recording::kMpiAddOnPrefix, abi)};
   if (access(add_on.library.c_str(), R_OK) == 0) return add_on;
   if (given.empty()) return std::nullopt;
   return absl::FailedPreconditionError(

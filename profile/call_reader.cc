@@ -30,7 +30,7 @@ absl::StatusOr<CallLists> ReadCallLists(const Profile& profile) {
     sound = sound &&
             (profile.schema() < table.since || ReadList(profile.database(), table, rows, fields));
   });
-  if (const absl::Status read = profile.ReadStatus(); !read.ok()) return read;
+  if (absl::Status read = profile.ReadStatus(); !read.ok()) return read;
   if (sound && AgreesWith(lists, profile.catalog())) return lists;
   return profile.Damaged("its tables of calls do not agree");
 }

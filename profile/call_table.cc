@@ -108,6 +108,7 @@ ImageCalls CallTable::Add(const ProcessLog& log, const ModuleMap& modules, Id fi
       row.site = image.region_sites[{site, std::exchange(row.group, 0)}] = Intern(named);
     }
     SetObject(calls, object, row);
+    if (row.object != kNoId) image.objects[object] = row.object;
     image.rows.push_back(row);
   };
   for (const auto& [thread, totals] : calls.tallies) {

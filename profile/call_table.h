@@ -18,6 +18,7 @@ struct ImageCalls {
   absl::flat_hash_map<std::uint32_t, Id> sites;  // By the id in the image's records.
   // A region's visits are traced by one site, and get one named after the region.
   absl::flat_hash_map<std::pair<std::uint32_t, std::uint64_t>, Id> region_sites;
+  absl::flat_hash_map<std::int32_t, Id> objects;
   std::vector<CallRow> rows;
 };
 

@@ -39,7 +39,7 @@ BucketKey MostFrequentNearby(const std::vector<Neighbour>& below,
 
 Heap::Heap(std::vector<HeapEvent> events, std::vector<Block> inherited, std::uint64_t page_bytes,
            absl::FunctionRef<BucketKey(const HeapEvent&)> bucket_of) {
-  using Kind = HeapEvent::Kind;
+  using enum HeapEvent::Kind;
   for (Block& block : inherited) {
     block.born_ns = 0;
     block.is_inherited = true;
@@ -47,20 +47,20 @@ Heap::Heap(std::vector<HeapEvent> events, std::vector<Block> inherited, std::uin
   }
   std::ranges::stable_sort(events, {}, &HeapEvent::time_ns);
   for (const HeapEvent& event : events) {
-    const bool is_name = event.kind == Kind::kName || event.kind == Kind::kUnname;
-    const bool is_mapping = !is_name && event.kind != Kind::kAllocate && event.kind != Kind::kFree;
+    const bool is_name = event.kind == kName || event.kind == kUnname;
+    const bool is_mapping = !is_name && event.kind != kAllocate && event.kind != kFree;
     const std::uint64_t bytes =
         is_mapping ? (event.bytes + page_bytes - 1) / page_bytes * page_bytes : event.bytes;
-    if (event.kind == Kind::kFree) Free(event.address, event.time_ns);
+    if (event.kind == kFree) Free(event.address, event.time_ns);
     if (bytes == 0 || event.address + bytes < event.address) continue;
     EndOverlapping(live_names_, event.address, bytes, event.time_ns);
     if (!is_name) {  // Also ends a block whose free was never seen.
       EndOverlapping(is_mapping ? live_mappings_ : live_blocks_, event.address, bytes,
                      event.time_ns);
     }
-    if (event.kind == Kind::kUnmap || event.kind == Kind::kUnname) continue;
+    if (event.kind == kUnmap || event.kind == kUnname) continue;
     Add({event.address, bytes, event.time_ns, kNever, bucket_of(event), event.stream, event.weight,
-         is_mapping, event.in_fresh_region, is_name, event.kind == Kind::kMapFile});
+         is_mapping, event.in_fresh_region, is_name, event.kind == kMapFile});
   }
   FindPeaks();
 }

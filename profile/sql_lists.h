@@ -23,7 +23,7 @@ class Appender {
 
   template <typename Fields>
   void AddFields(const Fields& fields) {
-    std::apply([this](const auto&... values) { Add(values...); }, fields);
+    std::apply([this](const auto&... values) { this->Add(values...); }, fields);
   }
 
  private:

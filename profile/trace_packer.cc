@@ -40,6 +40,11 @@ void TracePacker::Add(std::uint32_t thread, std::uint64_t begin_ns, std::uint64_
   const auto region = calls_.region_sites.find(std::pair(call.site, link.context));
   const bool is_region = region != calls_.region_sites.end();
   if (is_region) link = {};
+  if (recording::NamesFile(link.kind)) {
+    const auto file = calls_.objects.find(link.peer);
+    link.peer =
+        file == calls_.objects.end() ? recording::kNoObject : static_cast<int>(file->second);
+  }
   std::vector<TraceEvent>& events = waiting_[thread];
   events.push_back({static_cast<std::int64_t>(end_ns + clock_offset_ns_),
                     static_cast<std::int64_t>(end_ns - begin_ns),

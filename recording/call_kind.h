@@ -52,6 +52,10 @@ constexpr bool IsOpenMpWait(CallKind kind) {
   return kind >= CallKind::kOpenMpBarrier && kind <= CallKind::kOpenMpIdle;
 }
 
+constexpr bool IsIo(CallKind kind) {
+  return kind == CallKind::kIo || kind == CallKind::kFortranStatement;
+}
+
 constexpr bool IsBlocking(CallKind kind) {
   return kind >= CallKind::kLock && kind <= CallKind::kSleep;
 }
@@ -98,7 +102,15 @@ enum class LinkKind : std::uint8_t {
   kFork,         // Of a kParallelRegion.
   kShare,        // Of a kRegionShare; `peer` is the thread's number in the team.
   kTeamBarrier,  // `order` counts the team's barriers.
+  // Of I/O: `peer` is the file, as a Transfer's object in a recording and by its id in a profile.
+  kFile,
+  kFileRead,     // bytes
+  kFileWritten,  // bytes
 };
+
+constexpr bool NamesFile(LinkKind kind) {
+  return kind >= LinkKind::kFile && kind <= LinkKind::kFileWritten;
+}
 
 // Who must wait for whom in a collective.
 enum class Shape : std::uint8_t {

@@ -10,6 +10,7 @@ namespace {
 using recording::CallKind;
 
 constexpr double kNotableLoss = 0.1;
+constexpr double kMostFromCores = 0.15;  // Busy neighbours can slow a core this much.
 
 std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
@@ -39,7 +40,9 @@ Remedy ForSlowest(const profile::Catalog& catalog, const analysis::SlowestRank& 
                   late, FormatSeconds(slowest.function_seconds),
                   is_io    ? "Spread that I/O over the ranks, or do less of it."
                   : sleeps ? "The others wait while it sleeps."
-                           : "Share that work more evenly."),
+                  : slowest.late_share < kMostFromCores
+                      ? "Share that work more evenly, unless its core is just slower."
+                      : "Share that work more evenly."),
       is_io ? "io" : view};
 }
 

@@ -166,7 +166,8 @@ std::string RowText(const std::vector<TextColumn>& columns, std::size_t row) {
                             "\n" + std::string(Width(line), ' '));
       break;
     }
-    const std::string cell = Shorten(column.cells[row], column.width);
+    const std::string cell =
+        (column.cells[0] == "site" ? ShortenPath : Shorten)(column.cells[row], column.width);
     const std::string padding(column.width - Width(cell), ' ');
     line += (column.is_text ? cell + padding : padding + cell) + std::string(kGap, ' ');
   }
@@ -183,7 +184,9 @@ void WriteText(const Table& table, const Terminal& terminal, std::ostream& out) 
     out << (row == 0 && terminal.colour ? "\x1b[1m" + line + "\x1b[0m" : line) << '\n';
     if (row == 0 || row > table.details.size()) continue;
     for (const std::string& detail : table.details[row - 1]) {
-      out << Shorten("     " + Printable(detail), terminal.width) << '\n';
+      out << (table.IndexOf("call") ? ShortenPath : Shorten)("     " + Printable(detail),
+                                                             terminal.width)
+          << '\n';
     }
   }
 }

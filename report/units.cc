@@ -77,6 +77,15 @@ std::string Shorten(std::string_view printable, std::size_t width) {
                      printable.substr(Offset(printable, whole - tail)));
 }
 
+std::string ShortenPath(std::string_view printable, std::size_t width) {
+  if (Width(printable) <= width) return std::string(printable);
+  constexpr std::string_view kCalledBy = " < ";
+  const std::size_t room = width - std::min(width, kCalledBy.size() + 1);
+  const std::size_t end = printable.rfind(kCalledBy, Offset(printable, room));
+  return end == printable.npos ? Shorten(printable.substr(0, printable.find(kCalledBy)), width)
+                               : fmt::format("{}{}…", printable.substr(0, end), kCalledBy);
+}
+
 std::vector<std::string> Pieces(std::string_view printable, std::size_t width, std::size_t most) {
   std::vector<std::string> pieces;
   while (width > 1 && Width(printable) > width) {

@@ -23,6 +23,9 @@ std::size_t Width(std::string_view printable);
 // Cuts the middle from text that is wider than `width`.
 std::string Shorten(std::string_view printable, std::size_t width);
 
+// Cuts the outermost callers from a call path, as in "solve < step < …".
+std::string ShortenPath(std::string_view printable, std::size_t width);
+
 // Breaks text anywhere into at most `most` lines, and cuts what is left.
 std::vector<std::string> Pieces(std::string_view printable, std::size_t width, std::size_t most);
 

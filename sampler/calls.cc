@@ -37,6 +37,15 @@ void AddTransfer(TallyRecord& tally, const recording::Transfer& transfer) {
   tally.bytes += transfer.bytes;
 }
 
+recording::Link FileLink(const recording::Transfer& transfer) {
+  using enum recording::LinkKind;
+  const bool is_in = transfer.direction == recording::Direction::kIn;
+  const bool is_out = transfer.direction == recording::Direction::kOut;
+  return {.kind = is_in ? kFileRead : (is_out ? kFileWritten : kFile),
+          .peer = transfer.object,
+          .bytes = transfer.bytes};
+}
+
 }  // namespace
 
 class ThreadCalls::Entry : public HookEntry {
@@ -275,7 +284,12 @@ void StopCall(CallState& call) {
 }
 
 void CountTransfer(CallState& call, const recording::Transfer& transfer) {
-  if (IsTimed(call)) call.calls->Count(call, transfer);
+  if (!IsTimed(call)) return;
+  call.calls->Count(call, transfer);
+  if (call.is_traced && recording::IsIo(call.site->kind) &&
+      (call.flags & recording::kWhilePaused) == 0) {
+    call.calls->Link(call, FileLink(transfer));
+  }
 }
 
 void CountTransferOf(CallState& call, std::uint32_t site_id, const recording::Transfer& transfer) {

@@ -14,8 +14,9 @@ files '*.py' ':!tests' | xargs -0 mypy --strict --cache-dir build/mypy
 echo "clang-tidy"
 program=build/clang-tidy-22/bin/clang-tidy
 [[ -x $program ]] || program=clang-tidy
-# libstdc++ 12 calls deprecated functions of its own.
-tidy=("$program" --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-deprecated-declarations)
+# libstdc++ 12 calls deprecated functions of its own, and the build's flags are GCC's.
+tidy=("$program" --quiet --extra-arg={-fno-caret-diagnostics,-Wno-deprecated-declarations}
+  --extra-arg=-Wno-unknown-warning-option)
 # The targets that are compiled as one file, and then each source that is in none of those.
 mapfile -t wholes < <(grep -o '/[^" ]*/Unity/[^" ]*\.cxx"' build/lint/compile_commands.json |
   tr -d '"' | sort -u)

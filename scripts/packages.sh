@@ -17,7 +17,7 @@ if grep -qs '^ID=ubuntu' /etc/os-release; then
 else
   test_packages+=(linux-perf)
 fi
-bench_packages=(lammps libbenchmark-dev libgoogle-perftools4 mopac)
+bench_packages=(hpcc lammps libbenchmark-dev libgoogle-perftools4 mopac)
 lint_packages=(clang-format clang-tidy flake8 git libbenchmark-dev mypy shellcheck)
 emulated_pmu_packages=(cpio g++-aarch64-linux-gnu qemu-system-arm)
 

@@ -60,7 +60,7 @@ void Replay::Fetch(Id thread) {
   for (Call& call = *lane.call; reader_.Next(thread, call);) {
     const std::int64_t recorded_end_ns = call.end_ns;
     Place(call, lane);
-    if (!call.about->nested || !call.links.empty()) {
+    if (!call.about->nested || (!call.links.empty() && !recording::IsIo(call.kind()))) {
       lane.delay_ns = call.end_ns - clocks_.of_process[call.process].Align(recorded_end_ns);
       return Schedule(thread, Step::kBegin, call.begin_ns);
     }

@@ -8,6 +8,7 @@
 namespace stallprof::analysis {
 namespace {
 
+using Type = Column::Type;
 using recording::Link;
 using recording::LinkKind;
 
@@ -43,8 +44,11 @@ constexpr auto kLinks = std::to_array<LinkColumns>({{""},
                                                     {"release", true},
                                                     {"fork"},
                                                     {"share"},
-                                                    {"team_barrier"}});
-static_assert(kLinks.size() > static_cast<std::size_t>(LinkKind::kTeamBarrier));
+                                                    {"team_barrier"},
+                                                    {"file"},
+                                                    {"file_read", false, false, true},
+                                                    {"file_written", false, false, true}});
+static_assert(kLinks.size() > static_cast<std::size_t>(LinkKind::kFileWritten));
 
 struct Event {
   std::int64_t begin_ns;
@@ -104,8 +108,11 @@ class EventList : public TraceListener {
   std::int64_t count_ = 0;
 };
 
-std::vector<Cell> RowOf(const Event& event, const profile::CallSite& site,
+std::vector<Cell> RowOf(const Event& event, const profile::CallLists& lists,
                         const profile::Catalog& catalog, const std::string& path) {
+  const profile::CallSite& site = lists.sites[event.site];
+  const bool has_file =
+      recording::NamesFile(event.link.kind) && profile::IsIn(event.link.peer, lists.objects);
   const auto kind = static_cast<std::size_t>(event.link.kind);
   const LinkColumns& link = kLinks[kind < kLinks.size() ? kind : 0];
   const auto number = [](bool is_known, std::int64_t value) {
@@ -122,6 +129,7 @@ std::vector<Cell> RowOf(const Event& event, const profile::CallSite& site,
           number(link.has_peer && recording::IsMpi(site.kind()), event.link.peer),
           number(link.has_tag, event.link.tag),
           number(link.has_bytes, static_cast<std::int64_t>(event.link.bytes)),
+          has_file ? Cell(lists.objects[event.link.peer]) : Cell(),
           event.continues,
           event.is_polled,
           site.nested,
@@ -141,7 +149,6 @@ std::vector<std::string> TraceNotes(const Selection& selection, const profile::C
 }
 
 Table TraceView(const Selection& selection, const TraceOptions& options) {
-  using Type = Column::Type;
   const profile::Catalog& catalog = selection.catalog();
   const Calls calls(selection);
   const profile::CallLists& lists = calls.lists();
@@ -155,6 +162,7 @@ Table TraceView(const Selection& selection, const TraceOptions& options) {
                {"peer", Type::kCount},
                {"tag", Type::kCount},
                {"bytes", Type::kBytes},
+               {"path", Type::kText},
                {"continues", Type::kFlag, false},
                {"polled", Type::kFlag, false},
                {"nested", Type::kFlag, false},
@@ -170,8 +178,9 @@ Table TraceView(const Selection& selection, const TraceOptions& options) {
   std::vector<std::string> paths(lists.sites.size());
   for (const Event& event : list.Take()) {
     const profile::CallSite& site = lists.sites[event.site];
-    if (paths[event.site].empty()) paths[event.site] = PathText(catalog, site.path);
-    table.rows.push_back(RowOf(event, site, catalog, paths[event.site]));
+    if (paths[event.site].empty())
+      paths[event.site] = PathText(catalog, OwnPart(catalog, site.path));
+    table.rows.push_back(RowOf(event, lists, catalog, paths[event.site]));
   }
   if (std::ssize(table.rows) < list.count()) {
     table.notes.push_back(fmt::format(

@@ -50,7 +50,9 @@ class Wording {
     return party.site == kNoId ? "" : lists_.sites[party.site].name;
   }
   std::string Site(Party party) const {
-    return party.site == kNoId ? "" : PathText(catalog_, lists_.sites[party.site].path);
+    return party.site == kNoId
+               ? ""
+               : PathText(catalog_, OwnPart(catalog_, lists_.sites[party.site].path));
   }
   std::string CallAndSite(Party party) const { return Call(party) + " < " + Site(party); }
 

@@ -135,6 +135,6 @@ constexpr int ArityOf(int (* /*function*/)(Arguments...)) {
   LARGE(starting_name, AFTER(arity), kCollective, handler, kStarting) \
   SINCE_4(LARGE(name##_init, AFTER(AFTER(arity)), kCollective, handler, kPersistent))
 
-#include "sampler/mpi/table.h"
+#include "sampler/mpi/table.inc"
 
 }  // namespace stallprof::sampler::mpi

@@ -140,7 +140,7 @@ class OpenMpPatterns(Case):
         rows = self.report("waits")["rows"]
         first = self.report("threads")["rows"][0]["pid"]
         for row in rows:
-            row["thread"], row["cause_thread"] = row["thread"] != first, row["cause_thread"] != first
+            row |= {key: row[key] != first for key in ("thread", "cause_thread")}
         check_scenes(self, rows, times, OPENMP_SCENES, who="thread")
 
         times = arrivals(self.record("--trace", program, 0, output="twin", env=passive).stdout)
@@ -185,7 +185,7 @@ class Clocks(Case):
             for rank, error in (0, 0), (1, 0.002), (2, DELAY / 10):
                 for was, now in zip(true[rank], aligned[rank], strict=True):
                     self.assertAlmostEqual(now["time"], was["time"], delta=error + 1e-4)
-            moved_ms, ppm = re.search(r"up to ([\d.]+) ms, with a drift of up to (\d+)", notes).groups()
+            moved_ms, ppm = re.search(r"([\d.]+) ms, with a drift of up to (\d+)", notes).groups()
             self.assertAlmostEqual(float(moved_ms), 3600e3, delta=1e3)
             self.assertAlmostEqual(float(ppm), 1e6 * 0.02 / 1.02, delta=5000)
             check_scenes(self, self.report("waits", profile=profile)["rows"], times, self.scenes)
@@ -240,7 +240,7 @@ class PartialTraces(Case):
 
     def test_a_trace_counts_up_to_its_limit(self):
         times = play(self, "openmpi", DELAY, "late_sender", "ping_pong", "late_receiver", ranks=2,
-                     options=["--trace-limit", "64K"], env={"ROUNDS": "600"})
+                     options=["--trace-limit", "1"], env={"ROUNDS": "10000"})
         report = self.report("waits")
         check_scenes(self, report["rows"], times, some("late_sender"))
         self.assertEqual(in_scene(report["rows"], "late_receiver"), [])

@@ -58,14 +58,14 @@ def unpacked(packed):
 
     for _ in range(count):
         words, kind = divmod(take(HEADER), 2**32)
-        if kind in (5, 9, 12, 13):
+        if kind in (5, 9, 12, 13, 24):
             yield kind, text[:8 * words]
             text = text[8 * words:]
             continue
         path = {SAMPLE: 3, ALLOCATION: 4}.get(kind)
         frames = next(columns[2 * FRAME_COUNT]) if path else 0
         body = []
-        if kind in (3, 4, 6, 7, 8, 17):
+        if kind in (3, 4, 6, 7, 8, 17, 27):
             time = (time + step(next(columns[TIMES]))) % WORD
             body.append(time)
         body += [take(*place_of(kind, index, words)) for index in range(len(body), words)]

@@ -205,6 +205,21 @@ CASE since_mpi_4(void) {
 #endif
 }
 
+// With itself, so that the matrix between ranks stays as it is in older MPIs.
+CASE messages_since_mpi_4(void) {
+#if MPI_VERSION >= 4
+  MPI_Request requests[2];
+  MPI_Isendrecv(out, 7, MPI_INT, rank, 0, in, 9, MPI_INT, rank, 0, MPI_COMM_WORLD, requests);
+  MPI_Wait(requests, MPI_STATUS_IGNORE);
+  MPI_Psend_init(out, 4, 3, MPI_INT, rank, 1, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+  MPI_Precv_init(in, 4, 3, MPI_INT, rank, 1, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[1]);
+  MPI_Startall(2, requests);
+  MPI_Pready_range(0, 3, requests[0]);
+  for (int i = 0; i < 2; ++i) MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+  for (int i = 0; i < 2; ++i) MPI_Request_free(&requests[i]);
+#endif
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -230,5 +245,6 @@ int main(int argc, char** argv) {
   one_sided();
   file();
   since_mpi_4();
+  messages_since_mpi_4();
   return MPI_Finalize();
 }

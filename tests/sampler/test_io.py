@@ -112,6 +112,11 @@ class Files(Case):
         self.assertEqual(moved["<pipe>"], (0, 4))
         self.assertEqual(moved["<stdout: pipe>"], (0, len(port)))
 
+    def test_first_screen_names_a_file_that_is_written_piecemeal(self):
+        screen = self.stallprof("run", "-o", "run", "dd", "if=/dev/zero", "of=drip", "bs=1",
+                                "count=500000", env={"COLUMNS": "500"}).stderr
+        self.assertRegex(screen, r"goes to files, most of all to /.*/drip: .* for 500 kB .* Buffer")
+
 
 class Blocked(Case):
     def test_planted_waits_are_at_their_call_paths_and_add_up_to_the_threads_life(self):

@@ -90,10 +90,10 @@ def check_transparency(case, *arguments, **options):
 
 
 class Transparency(Case):
-    def test_at_the_defaults_and_with_perf_events(self):
+    def test_at_the_defaults_and_with_perf_events_and_a_trace(self):
         check_transparency(self)
         self.need_perf_events()
-        check_transparency(self, "--run-args", "-e task-clock@f2000")
+        check_transparency(self, "--run-args", "-e task-clock@f2000 --trace")
 
 
 @unittest.skipUnless(ON_X86 and OLD_GLIBC.exists(), "scripts/test.sh fetches it with micromamba")

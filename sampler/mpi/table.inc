@@ -2,7 +2,6 @@
 // checks the numbers against mpi.h. Local queries, such as MPI_Comm_rank, are left alone.
 //
 // LARGE also wraps MPI 4's twin with large counts. COLLECTIVE wraps all forms of one.
-// clang-format off
 
 COLLECTIVE(Allgather,            Iallgather,            7,  AllGather)
 COLLECTIVE(Allgatherv,           Iallgatherv,           8,  AllGatherV)
