@@ -13,6 +13,9 @@ if(STALLPROF_ARCH STREQUAL x86_64)
   target_compile_options(sampler PRIVATE -mno-red-zone)
 endif()
 set_source_files_properties(bytes.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
+# A wide load of fields that were just stored one by one waits for them to reach the cache.
+set(no_wide_loads -fno-tree-slp-vectorize)
+set_source_files_properties(calls.cc trace.cc PROPERTIES COMPILE_OPTIONS ${no_wide_loads})
 set_target_properties(sampler PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map
   OUTPUT_NAME stallprof-sampler

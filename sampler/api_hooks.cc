@@ -67,8 +67,8 @@ void SetPaused(int paused) {
 }
 
 constexpr stallprof_table_ kTable{5, BeginRegion, EndRegion, NameData, GiveValue, SetPaused};
-constexpr CallTable kCallTable{BeginCall, CountTransfer, CountTransferOf, LinkCall,
-                               EndCall,   EndPoll,       IsInCall,        WriteRecord};
+constexpr CallTable kCallTable{BeginCall,   CountTransfer, CountTransferOf, LinkCall,   EndCall,
+                               EndCallWith, EndPoll,       IsInCall,        WriteRecord};
 
 }  // namespace
 

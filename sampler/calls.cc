@@ -15,8 +15,8 @@ namespace {
 using recording::TallyRecord;
 
 // See docs/performance.md.
-constexpr std::uint64_t kCallNs = 30;
-constexpr std::uint64_t kTraceEventNs = 20;
+constexpr std::uint64_t kCallNs = 60;
+constexpr std::uint64_t kTraceEventNs = 30;
 
 // Between two calls of a run of polls, the program does less than this: about 2 us.
 constexpr std::uint64_t kLongestPollGapTicks = 5000;
@@ -53,7 +53,7 @@ class ThreadCalls::Entry : public HookEntry {
   explicit Entry(ThreadCalls& calls) : HookEntry(calls.holder_, calls.state_->stack) {}
 };
 
-ThreadCalls* ThreadCalls::Of(ThreadState& state) {
+[[gnu::noinline]] ThreadCalls* ThreadCalls::Of(ThreadState& state) {
   if (state.calls != nullptr) return state.calls;
   auto* calls = reinterpret_cast<ThreadCalls*>(MapMemory(sizeof(ThreadCalls)));
   if (calls == nullptr) return nullptr;
@@ -80,9 +80,44 @@ bool ThreadCalls::IsInCall(std::uintptr_t frame) {
   return frame < open_frame_ && open_site_->FirstMismatch(open_frame_, 0) == open_site_->mark_count;
 }
 
-[[gnu::always_inline]] inline void ThreadCalls::Begin(CallState& call,
-                                                      const recording::Operation& operation,
-                                                      std::uintptr_t frame, const void* caller) {
+[[gnu::always_inline]] inline void ThreadCalls::Open(CallState& call, Site& site,
+                                                     std::uintptr_t frame, bool is_nested) {
+  const bool is_paused = IsPaused();
+  const bool is_open = !is_nested && !recording::IsScope(site.kind);
+  recording::OpenCallRecord* record = open_record_;
+  call = {this,
+          &site,
+          Ticks(),
+          0,
+          0,
+          process.serial,
+          site.id,
+          is_paused ? recording::kWhilePaused : 0U,
+          HasOpenTrace(),
+          is_paused,
+          is_open};
+  if (!is_open || record == nullptr) return;
+  open_frame_ = frame;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  open_site_ = &site;
+  record->object = recording::kNoObject;
+  record->since_ticks = call.begin_ticks;
+  record->site = is_paused ? 0 : site.id;
+}
+
+[[gnu::always_inline]] inline bool ThreadCalls::BeginAgain(CallState& call,
+                                                           const recording::Operation& operation,
+                                                           std::uintptr_t frame,
+                                                           const void* caller) {
+  if (holder_ != 0 || open_site_ != nullptr) return false;
+  Site* site = sites_.FindRecent(
+      state_->stack.high, {operation, false, frame, caller, state_->path.grafting().Current()});
+  if (site != nullptr) Open(call, *site, frame, /*is_nested=*/false);
+  return site != nullptr;
+}
+
+[[gnu::noinline]] void ThreadCalls::Begin(CallState& call, const recording::Operation& operation,
+                                          std::uintptr_t frame, const void* caller) {
   const Entry entry(*this);
   if (!entry) return;
   if (open_record_ == nullptr && (open_record_ = ClaimOpenRecord(0)) == nullptr) return;
@@ -91,51 +126,23 @@ bool ThreadCalls::IsInCall(std::uintptr_t frame) {
   Site* site = IsOnOwnStack(frame) ? sites_.Find(*state_, state_->stack.high, query)
                                    : sites_.FindByCaller(*state_, query);
   if (site == nullptr) return RecordLoss(recording::LossRecord::kCalls);
-  const bool is_paused = IsPaused();
-  const bool is_open = !query.is_nested && !recording::IsScope(operation.kind);
-  call = {this,
-          site,
-          Ticks(),
-          0,
-          0,
-          process.serial,
-          site->id,
-          is_paused ? recording::kWhilePaused : 0U,
-          HasOpenTrace(),
-          is_paused,
-          is_open};
-  if (!is_open) return;
-  open_site_ = site;
-  open_frame_ = frame;
-  open_record_->object = recording::kNoObject;
-  open_record_->since_ticks = call.begin_ticks;
-  open_record_->site = is_paused ? 0 : site->id;
+  Open(call, *site, frame, query.is_nested);
 }
 
 void ThreadCalls::NameObject(const CallState& call, std::int32_t object) {
   if (call.is_open) open_record_->object = object;
 }
 
-TallyRecord::Key ThreadCalls::KeyOf(std::uint32_t site_id, bool is_mpi,
-                                    const recording::Transfer& transfer) const {
-  const bool has_size = is_mpi && transfer.bytes != 0;
-  return {site_id,
-          transfer.object,
-          transfer.group,
-          transfer.direction,
-          static_cast<std::uint8_t>(has_size ? std::bit_width(transfer.bytes - 1) + 1 : 0),
-          stream_};
-}
-
-Tally* ThreadCalls::FindTally(const TallyRecord::Key& key) {
+[[gnu::noinline]] TallyRecord* ThreadCalls::FindTally(TallyRecord::Key key) {
   const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(key);
   const std::uint64_t hash = Mix(Mix(0, words[0]), words[1]);
   Tally* tally = tallies_.Find(hash);
-  return tally != nullptr ? tally : AddTally(key, hash);
+  return tally != nullptr ? tally->record : AddTally(key, hash);
 }
 
 // Past the limit, a site's further objects and sizes are added together.
-[[gnu::noinline]] Tally* ThreadCalls::AddTally(const TallyRecord::Key& key, std::uint64_t hash) {
+[[gnu::noinline]] TallyRecord* ThreadCalls::AddTally(const TallyRecord::Key& key,
+                                                     std::uint64_t hash) {
   const TallyRecord::Key plain{key.site, recording::kNoObject, 0, key.direction, 0, key.stream};
   if (tallies_.size() >= kMostDetailedTallies && key != plain) {
     if (!std::exchange(limit_is_noted_, true)) RecordLoss(recording::LossRecord::kTallyLimit);
@@ -143,7 +150,7 @@ Tally* ThreadCalls::FindTally(const TallyRecord::Key& key) {
   }
   TallyRecord* record =
       tallies_.size() < kMostTallies ? PutInSlot(TallyRecord{0, 0, key}) : nullptr;
-  if (record != nullptr) return &tallies_.Add({hash, nullptr, record, 0});
+  if (record != nullptr) return tallies_.Add({hash, nullptr, record, 0}).record;
   RecordLoss(recording::LossRecord::kCalls);
   return nullptr;
 }
@@ -155,11 +162,12 @@ Tally* ThreadCalls::FindTally(const TallyRecord::Key& key) {
   if (!entry || (call.flags & recording::kWhilePaused) != 0) return;
   Site& site = *call.site;
   const TallyRecord::Key key = KeyOf(site.id, recording::IsMpi(site.kind), transfer);
-  if (site.last_tally == nullptr || site.last_tally->record->key != key) {
-    site.last_tally = FindTally(key);
-    if (site.last_tally == nullptr) return;
+  TallyRecord*& last = site.last_tallies[transfer.direction == recording::Direction::kIn ? 1 : 0];
+  if (last == nullptr || last->key != key) [[unlikely]] {
+    last = FindTally(key);
+    if (last == nullptr) return;
   }
-  TallyRecord& tally = *site.last_tally->record;
+  TallyRecord& tally = *last;
   AddTransfer(tally, transfer);
   if (std::exchange(call.is_counted, true)) return;
   if (call.is_open) open_record_->site = 0;
@@ -171,8 +179,8 @@ void ThreadCalls::CountOf(const CallState& call, std::uint32_t site_id,
                           const recording::Transfer& transfer) {
   const Entry entry(*this);
   if (!entry || (call.flags & recording::kWhilePaused) != 0) return;
-  Tally* tally = FindTally(KeyOf(site_id, recording::IsMpi(call.site->kind), transfer));
-  if (tally != nullptr) AddTransfer(*tally->record, transfer);
+  TallyRecord* tally = FindTally(KeyOf(site_id, recording::IsMpi(call.site->kind), transfer));
+  if (tally != nullptr) AddTransfer(*tally, transfer);
 }
 
 void ThreadCalls::FlushPolls() {
@@ -191,7 +199,8 @@ void ThreadCalls::JoinPolls(CallState& call) {
   FlushPolls();
 }
 
-void ThreadCalls::Trace(CallState& call, const recording::Link* link, bool found_nothing) {
+[[gnu::noinline]] void ThreadCalls::Trace(CallState& call, const recording::Link* link,
+                                          bool found_nothing) {
   const Entry entry(*this);
   if (!entry) return;
   if (polls_.site != 0) JoinPolls(call);
@@ -231,11 +240,11 @@ void ThreadCalls::Link(CallState& call, const recording::Link& link) {
 // A call that is still open was ended by a cancellation.
 void ThreadCalls::CountOpenCall() {
   if (open_record_ == nullptr || open_record_->site == 0) return;
-  Tally* tally =
+  TallyRecord* tally =
       FindTally(KeyOf(std::exchange(open_record_->site, 0), false, {open_record_->object}));
   if (tally == nullptr) return;
-  ++tally->record->calls;
-  tally->record->ticks += std::max(Ticks(), open_record_->since_ticks) - open_record_->since_ticks;
+  ++tally->calls;
+  tally->ticks += std::max(Ticks(), open_record_->since_ticks) - open_record_->since_ticks;
 }
 
 void ThreadCalls::Finish() {
@@ -272,7 +281,9 @@ void ThreadCalls::Forget() {
   if (!IsSampling() || current_thread == nullptr) return;
   ThreadCalls* calls = current_thread->calls;
   if (calls == nullptr && (calls = ThreadCalls::Of(*current_thread)) == nullptr) return;
-  calls->Begin(call, operation, reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa()), caller);
+  const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa());
+  if (!calls->BeginAgain(call, operation, frame, caller))
+    calls->Begin(call, operation, frame, caller);
 }
 
 void NameCallObject(CallState& call, std::int32_t object) {
@@ -302,6 +313,12 @@ void LinkCall(CallState& call, const recording::Link& link) {
 
 void EndCall(CallState& call) {
   if (IsTimed(call)) call.calls->End(call, /*found_nothing=*/false);
+}
+
+void EndCallWith(CallState& call, const recording::Transfer& transfer) {
+  if (!IsTimed(call)) return;
+  call.calls->Count(call, transfer);
+  call.calls->End(call, /*found_nothing=*/false);
 }
 
 void EndPoll(CallState& call) {

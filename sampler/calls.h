@@ -47,6 +47,8 @@ void CountTransfer(CallState& call, const recording::Transfer& transfer);
 void CountTransferOf(CallState& call, std::uint32_t site_id, const recording::Transfer& transfer);
 void LinkCall(CallState& call, const recording::Link& link);
 void EndCall(CallState& call);
+// Counts a last transfer, which is not of a file, and ends the call.
+void EndCallWith(CallState& call, const recording::Transfer& transfer);
 // For a test or probe that found nothing. A trace joins a run of these into one event.
 void EndPoll(CallState& call);
 // As if it had not been timed.
@@ -71,6 +73,7 @@ struct CallTable {
   decltype(&CountTransferOf) count_of;
   decltype(&LinkCall) link;
   decltype(&EndCall) end;
+  decltype(&EndCallWith) end_with;
   decltype(&EndPoll) end_poll;
   decltype(&IsInCall) is_in_call;
   decltype(&WriteRecord) write;

@@ -20,6 +20,15 @@ std::uint32_t Announce(RingAccess& ring, const Sites::Query& query) {
   return ring.WriteWithPath(record) ? record.id : 0;
 }
 
+std::size_t HookMarks(std::span<const ReturnAddress> marks, const void* caller) {
+  constexpr std::size_t kMostHookFrames = 3;
+  for (std::size_t i = 0; i < std::min(marks.size(), kMostHookFrames); ++i) {
+    if (marks[i].low_bits == static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(caller)))
+      return i + 1;
+  }
+  return 0;
+}
+
 }  // namespace
 
 // Both the memory and the frames of a walk: of the words that a step has read, it keeps the one
@@ -85,8 +94,18 @@ Site* Sites::Add(ThreadState& state, const Query& query, std::uint64_t hash) {
   state.own_time.AddWallTime(Now() - began_ns);
   if (id == 0) return nullptr;
   const ReturnAddress* marks = &marks_[std::exchange(marks_used_, marks_used_ + marker.count())];
-  return &index_.Add({hash, nullptr, marks, nullptr, id, static_cast<std::uint16_t>(marker.count()),
-                      query.operation.kind, origin});
+  return &index_.Add({hash,
+                      nullptr,
+                      marks,
+                      {},
+                      id,
+                      static_cast<std::uint16_t>(marker.count()),
+                      query.operation.kind,
+                      origin,
+                      query.Key(),
+                      state.stack.high - query.frame,
+                      query.caller,
+                      HookMarks({marks, marker.count()}, query.caller)});
 }
 
 Site* Sites::FindByCaller(ThreadState& state, const Query& query) {
@@ -108,11 +127,12 @@ Site* Sites::FindByCaller(ThreadState& state, const Query& query) {
   }
   const std::uint32_t id = Announce(ring, query);
   if (id == 0) return nullptr;
-  return &index_.Add({Mix(~what, caller), nullptr, nullptr, nullptr, id, 0, query.operation.kind});
+  return &index_.Add({Mix(~what, caller), nullptr, nullptr, {}, id, 0, query.operation.kind});
 }
 
 void Sites::Clear() {
   index_.Clear();
+  recent_.fill(nullptr);
   marks_used_ = 0;
   limit_is_noted_ = false;
 }

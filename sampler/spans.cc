@@ -20,12 +20,13 @@ void ThreadCalls::CountSpan(Site& site, std::uint32_t group, std::uint64_t calls
                             std::uint64_t ticks) {
   const HookEntry entry(holder_, state_->stack);
   if (!entry) return;
-  if (site.last_tally == nullptr || site.last_tally->record->key.group != group) {
-    site.last_tally = FindTally(KeyOf(site.id, /*is_mpi=*/false, {.group = group}));
-    if (site.last_tally == nullptr) return;
+  recording::TallyRecord*& last = site.last_tallies[0];
+  if (last == nullptr || last->key.group != group) {
+    last = FindTally(KeyOf(site.id, /*is_mpi=*/false, {.group = group}));
+    if (last == nullptr) return;
   }
-  site.last_tally->record->calls += calls;
-  site.last_tally->record->ticks += ticks;
+  last->calls += calls;
+  last->ticks += ticks;
 }
 
 void ThreadCalls::TraceSpan(const recording::CallRecord& record, const recording::Link* link) {

@@ -2,6 +2,7 @@
 // next thread, so that short threads cost no new walks and no room.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "sampler/calls.h"
@@ -23,6 +24,9 @@ class ThreadCalls {
   // Null if the thread has none and there is no memory for them.
   static ThreadCalls* Of(ThreadState& state);
 
+  // False if it takes Begin: the call is nested, or its path is not the last from that caller.
+  bool BeginAgain(CallState& call, const recording::Operation& operation, std::uintptr_t frame,
+                  const void* caller);
   void Begin(CallState& call, const recording::Operation& operation, std::uintptr_t frame,
              const void* caller);
   void NameObject(const CallState& call, std::int32_t object);
@@ -57,11 +61,20 @@ class ThreadCalls {
 
   class Entry;
 
+  void Open(CallState& call, Site& site, std::uintptr_t frame, bool is_nested);
   bool IsOnOwnStack(std::uintptr_t frame) const;
-  Tally* FindTally(const recording::TallyRecord::Key& key);
-  Tally* AddTally(const recording::TallyRecord::Key& key, std::uint64_t hash);
-  recording::TallyRecord::Key KeyOf(std::uint32_t site_id, bool is_mpi,
-                                    const recording::Transfer& transfer) const;
+  recording::TallyRecord* FindTally(recording::TallyRecord::Key key);
+  recording::TallyRecord* AddTally(const recording::TallyRecord::Key& key, std::uint64_t hash);
+  [[gnu::always_inline]] recording::TallyRecord::Key KeyOf(
+      std::uint32_t site_id, bool is_mpi, const recording::Transfer& transfer) const {
+    const bool has_size = is_mpi && transfer.bytes != 0;
+    return {site_id,
+            transfer.object,
+            transfer.group,
+            transfer.direction,
+            static_cast<std::uint8_t>(has_size ? std::bit_width(transfer.bytes - 1) + 1 : 0),
+            stream_};
+  }
   void Trace(CallState& call, const recording::Link* link, bool found_nothing);
   void JoinPolls(CallState& call);
   void FlushPolls();

@@ -28,7 +28,9 @@ function(stallprof_mpi_add_on abi package macro)
   target_compile_definitions(${abi}_add_on PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_options(${abi}_add_on PRIVATE
     -static-libgcc -fno-sanitize=all LINKER:-z,now,-z,defs,--hash-style=gnu,--as-needed)
+  target_compile_options(${abi}_add_on PRIVATE ${no_wide_loads})
   set_target_properties(${abi}_add_on PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0  # So that the handlers can inline each other.
     OUTPUT_NAME stallprof-mpi-${abi}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stallprof)
   add_dependencies(stallprof_add_ons ${abi}_add_on)

@@ -81,11 +81,11 @@ int OutDegree(MPI_Comm comm, int rank) {
 
 }  // namespace
 
-void Barrier(Invocation& call) {
+[[gnu::flatten]] void Barrier(Invocation& call) {
   if (Collective c{call, 0, Shape::kBarrier}) c.Add(0);
 }
 
-void Broadcast(Invocation& call) {
+[[gnu::flatten]] void Broadcast(Invocation& call) {
   if (Collective c{call, 4, Shape::kOneToAll}) c.Add(c.BytesAt(1));
 }
 
@@ -93,7 +93,7 @@ void Reduce(Invocation& call) {
   if (Collective c{call, 6, Shape::kAllToOne}) c.Add(c.BytesAt(2));
 }
 
-void AllReduce(Invocation& call) {
+[[gnu::flatten]] void AllReduce(Invocation& call) {
   if (Collective c{call, 5, Shape::kAllToAll}) c.Add(c.BytesAt(2));
 }
 

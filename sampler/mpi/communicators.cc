@@ -109,7 +109,7 @@ const Members& MembersOf(MPI_Group group) {
   return Intern(ranks);
 }
 
-Communicator& OtherCommunicator(MPI_Comm comm) {
+[[gnu::noinline]] Communicator& OtherCommunicator(MPI_Comm comm) {
   Communicator* known = communicators.Find(Lock(), comm);
   if (known == nullptr) {
     const Communicator described = Describe(comm, 0);

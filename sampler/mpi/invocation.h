@@ -71,7 +71,6 @@ class Invocation {
   CallState& state() { return state_; }
   bool is_traced() const { return state_.is_traced; }
   int result() const { return result_; }
-  bool found_nothing() const { return found_nothing_; }
 
   // A negative index counts from the end.
   template <typename Type>
@@ -110,22 +109,35 @@ class Invocation {
     return result_ == MPI_SUCCESS;
   }
 
-  void Add(const recording::Transfer& transfer) { sampler->count(state_, transfer); }
+  // The last is counted as the call ends.
+  void Add(const recording::Transfer& transfer) {
+    if (std::exchange(has_transfer_, true)) sampler->count(state_, transfer_);
+    transfer_ = {transfer.object, transfer.group, transfer.direction, transfer.bytes,
+                 transfer.count};
+  }
   void AddTo(std::uint32_t site_id, const recording::Transfer& transfer) {
     sampler->count_of(state_, site_id, transfer);
   }
-  void Link(recording::LinkKind kind, recording::Link link) {
-    link.kind = kind;
-    if (is_traced()) sampler->link(state_, link);
+  void Link(recording::LinkKind kind, const recording::Link& link) {
+    if (!is_traced()) return;
+    sampler->link(state_,
+                  {kind, link.shape, 0, link.peer, link.tag, link.order, link.context, link.bytes});
   }
   void FindNothing() { found_nothing_ = true; }
+
+  void End() {
+    if (has_transfer_) return sampler->end_with(state_, transfer_);
+    (found_nothing_ ? sampler->end_poll : sampler->end)(state_);
+  }
 
  private:
   const Function& function_;
   void* target_;
   Word* words_;
   CallState state_;
+  recording::Transfer transfer_;
   int result_ = MPI_SUCCESS;
+  bool has_transfer_ = false;
   bool found_nothing_ = false;
 };
 

@@ -18,7 +18,7 @@ void WithModulesHeld(Search search) {
 
 }  // namespace
 
-void* LazySymbol::Find(bool is_variable) {
+[[gnu::noinline]] void* LazySymbol::Find(bool is_variable) {
   void* address = nullptr;
   WithModulesHeld([&] {
     if (is_variable) address = FindInModule(*_r_debug.r_map, name_).address;

@@ -46,12 +46,14 @@ class LazySymbol {
 #define OMPI_PREDEFINED_GLOBAL(type, global) static_cast<type>(STALLPROF_LAZY(#global).Variable())
 
 constexpr const char* kSymbolOfAbi = "ompi_mpi_comm_world";
+constexpr bool kIsendrecvHasStatus = true;
 inline std::uint64_t BytesOf(const MPI_Status& status) { return status._ucount; }
 inline bool IsCancelled(const MPI_Status& status) { return status._cancelled != 0; }
 
 #else
 
 constexpr const char* kSymbolOfAbi = "MPIR_Dup_fn";
+constexpr bool kIsendrecvHasStatus = false;  // MPICH 4.0 leaves that of an earlier request.
 inline std::uint64_t BytesOf(const MPI_Status& status) {
   return std::uint64_t{static_cast<std::uint32_t>(status.count_hi_and_cancelled) >> 1} << 32 |
          static_cast<std::uint32_t>(status.count_lo);

@@ -47,9 +47,18 @@ void Exchange(Invocation& call, int source_index) {
   const auto [count, type, destination, send_tag] = call.From<Count, MPI_Datatype, int, int>(1);
   const auto [source, tag, comm] = call.From<int, int, MPI_Comm>(source_index);
   if (destination != MPI_PROC_NULL) {
-    Complete(call, SendOf(BytesOf(count, type), destination, send_tag, comm), nullptr);
+    Request send = SendOf(BytesOf(count, type), destination, send_tag, comm);
+    Complete(call, send, nullptr);
   }
-  if (source != MPI_PROC_NULL) Submit(call, ReceiveOf(source, tag, comm), status);
+  if (source == MPI_PROC_NULL) return;
+  Request receive = ReceiveOf(source, tag, comm);
+  if (status == nullptr && !kIsendrecvHasStatus) {
+    const auto [room, room_type] = call.From<Count, MPI_Datatype>(source_index == 8 ? 6 : 1);
+    receive.link.bytes = receive.transfer.bytes = BytesOf(room, room_type);
+    receive.has_status = false;
+    receive.is_linked = source != MPI_ANY_SOURCE && tag != MPI_ANY_TAG;
+  }
+  Submit(call, receive, status);
 }
 
 // The probe's flag is at `flag_index`, if it has one. Nothing if it found no message.
@@ -83,30 +92,33 @@ void KeepMatch(Invocation& call, std::optional<Request> found) {
 }
 
 // Partitioned operations match only each other.
-Request Partitioned(Request request) {
+void SubmitPartitioned(Invocation& call, Request request) {
   request.link.context = Mix(request.link.context, UINT64_MAX);
-  return request;
+  Submit(call, request);
 }
 
 }  // namespace
 
-void Send(Invocation& call) {
+[[gnu::flatten]] void Send(Invocation& call) {
   if (!call.Forward()) return;
   const auto [count, type, destination, tag, comm] =
       call.From<Count, MPI_Datatype, int, int, MPI_Comm>(1);
-  if (destination != MPI_PROC_NULL)
-    Submit(call, SendOf(BytesOf(count, type), destination, tag, comm));
+  if (destination == MPI_PROC_NULL) return;
+  Request send = SendOf(BytesOf(count, type), destination, tag, comm);
+  Submit(call, send);
 }
 
-void Receive(Invocation& call) {
+[[gnu::flatten]] void Receive(Invocation& call) {
   MPI_Status spare;
   const MPI_Status* status = StatusIfBlocking(call, spare);
   if (!call.Forward()) return;
   const auto [source, tag, comm] = call.From<int, int, MPI_Comm>(3);
-  if (source != MPI_PROC_NULL) Submit(call, ReceiveOf(source, tag, comm), status);
+  if (source == MPI_PROC_NULL) return;
+  Request receive = ReceiveOf(source, tag, comm);
+  Submit(call, receive, status);
 }
 
-void SendReceive(Invocation& call) { Exchange(call, 8); }
+[[gnu::flatten]] void SendReceive(Invocation& call) { Exchange(call, 8); }
 void SendReceiveInPlace(Invocation& call) { Exchange(call, 5); }
 
 void SendPartitions(Invocation& call) {
@@ -114,13 +126,13 @@ void SendPartitions(Invocation& call) {
   const auto [partitions, count, type, destination, tag, comm] =
       call.From<int, MPI_Count, MPI_Datatype, int, int, MPI_Comm>(1);
   if (destination == MPI_PROC_NULL) return;
-  Submit(call, Partitioned(SendOf(BytesOf(partitions * count, type), destination, tag, comm)));
+  SubmitPartitioned(call, SendOf(BytesOf(partitions * count, type), destination, tag, comm));
 }
 
 void ReceivePartitions(Invocation& call) {
   if (!call.Forward()) return;
   const auto [source, tag, comm] = call.From<int, int, MPI_Comm>(4);
-  if (source != MPI_PROC_NULL) Submit(call, Partitioned(ReceiveOf(source, tag, comm)));
+  if (source != MPI_PROC_NULL) SubmitPartitioned(call, ReceiveOf(source, tag, comm));
 }
 
 void Probe(Invocation& call) { LinkProbe(call, ForwardProbe(call, std::nullopt)); }

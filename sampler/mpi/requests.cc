@@ -29,12 +29,12 @@ void Begin(Invocation& call, Request& request) {
 }
 
 // Without a status, the operation failed or was given up.
-void End(Invocation& call, Request request, const MPI_Status* status) {
+void End(Invocation& call, Request& request, const MPI_Status* status) {
   if (request.kind == Request::kReceive) {
-    if (status == nullptr || IsCancelled(*status)) {
+    if (status == nullptr || (request.has_status && IsCancelled(*status))) {
       return Link(call, request, {LinkKind::kCancel, LinkKind::kCancel});
     }
-    TakeStatus(request, *status);
+    if (request.has_status) TakeStatus(request, *status);
     call.AddTo(request.site_id, request.transfer);
   }
   Link(call, request, {LinkKind::kSendEnd, LinkKind::kReceiveEnd, LinkKind::kCollectiveEnd});
@@ -73,19 +73,17 @@ class Completion {
  private:
   void Finish(int index, const MPI_Status* status) {
     if (index < 0 || index >= std::ssize(before_.items())) return;
-    if (const std::optional<Request> request = Take(before_.items()[index])) {
-      End(call_, *request, status);
-    }
+    Request* request = Take(before_.items()[index]);
+    if (request == nullptr) return;
+    End(call_, *request, status);
+    if (!request->is_persistent) requests.Discard(Lock(), request);
   }
 
-  std::optional<Request> Take(MPI_Request handle) const {
+  Request* Take(MPI_Request handle) const {
     const Lock lock;
     Request* known = requests.Find(lock, handle, age_);
-    if (known == nullptr || !known->is_active) return std::nullopt;
-    known->is_active = false;
-    const Request request = *known;
-    if (!request.is_persistent) requests.Erase(lock, handle, age_);
-    return request;
+    if (known == nullptr || !std::exchange(known->is_active, false)) return nullptr;
+    return known->is_persistent ? known : requests.Detach(lock, handle, age_);
   }
 
   Invocation& call_;
@@ -139,7 +137,7 @@ void TakeStatus(Request& receive, const MPI_Status& status) {
   receive.link.tag = status.MPI_TAG;
 }
 
-void Complete(Invocation& call, Request request, const MPI_Status* status) {
+void Complete(Invocation& call, Request& request, const MPI_Status* status) {
   if (request.kind == Request::kReceive) TakeStatus(request, *status);
   call.Add(request.transfer);
   if (!call.is_traced()) return;
@@ -147,7 +145,7 @@ void Complete(Invocation& call, Request request, const MPI_Status* status) {
   Link(call, request, {LinkKind::kSend, LinkKind::kReceive, LinkKind::kCollective});
 }
 
-void Submit(Invocation& call, Request request, const MPI_Status* status) {
+void Submit(Invocation& call, Request& request, const MPI_Status* status) {
   if (call.form() == Form::kBlocking) return Complete(call, request, status);
   request.is_persistent = call.form() == Form::kPersistent;
   if (!request.is_persistent) {
@@ -176,17 +174,17 @@ void Start(Invocation& call) { ForwardStart(call, call.At<MPI_Request*>(0), 1); 
 
 void StartAll(Invocation& call) { ForwardStart(call, call.At<MPI_Request*>(1), call.At<int>(0)); }
 
-void Wait(Invocation& call) {
+[[gnu::flatten]] void Wait(Invocation& call) {
   Completion completion(call, call.At<MPI_Request*>(0), 1, 1);
   if (completion.Forward()) completion.FinishAll();
 }
 
-void Test(Invocation& call) {
+[[gnu::flatten]] void Test(Invocation& call) {
   Completion completion(call, call.At<MPI_Request*>(0), 1, 1);
   if (completion.Forward() && HasFound(call)) completion.FinishAll();
 }
 
-void WaitAll(Invocation& call) {
+[[gnu::flatten]] void WaitAll(Invocation& call) {
   const auto [count, handles] = call.From<int, MPI_Request*>(0);
   Completion completion(call, handles, count, count);
   if (completion.Forward()) completion.FinishAll();

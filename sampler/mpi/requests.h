@@ -18,6 +18,7 @@ struct Request {
   bool is_linked = true;           // It has a partner in the trace.
   bool is_persistent = false;
   bool is_active = false;
+  bool has_status = true;
   std::uint32_t site_id = 0;  // That started it.
 };
 
@@ -26,10 +27,10 @@ void Number(const Invocation& call, Request& request);
 void TakeStatus(Request& receive, const MPI_Status& status);
 
 // After a call of any Form that was given the operation. A blocking receive has a `status`.
-void Submit(Invocation& call, Request request, const MPI_Status* status = nullptr);
+void Submit(Invocation& call, Request& request, const MPI_Status* status = nullptr);
 
 // The same for a call that is blocking, or whose request stands for something else as well.
-void Complete(Invocation& call, Request request, const MPI_Status* status);
+void Complete(Invocation& call, Request& request, const MPI_Status* status);
 
 // Whether these are all persistent collectives.
 bool AreCollectives(const MPI_Request* handles, int count);

@@ -27,7 +27,7 @@ int SizeClass(std::size_t bytes) { return static_cast<int>(std::bit_width((bytes
 
 bool calls_overlap;
 
-void Lock::Acquire() {
+[[gnu::noinline]] void Lock::Acquire() {
   for (int tries = 1; is_locked.exchange(true, std::memory_order_acquire); ++tries) {
     if (tries % 64 == 0) Syscall(SYS_sched_yield);
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <new>
 #include <span>
+#include <utility>
 
 #include "sampler/hash_index.h"
 #include "sampler/system.h"
@@ -82,17 +83,20 @@ class HandleMap {
     return node == nullptr ? nullptr : &node->value;
   }
 
-  void Erase(const Lock& held, auto handle, std::uint64_t age = kNow) {
+  // The value is then the caller's, until it discards it.
+  Value* Detach(const Lock& /*held*/, auto handle, std::uint64_t age = kNow) {
     Node*& place = PlaceOf(AsWord(handle), age);
-    Node* node = place;
-    if (node == nullptr) return;
-    place = node->next;
-    Free(held, node, sizeof(Node));
+    return place == nullptr ? nullptr : &std::exchange(place, place->next)->value;
+  }
+  void Discard(const Lock& held, Value* detached) { Free(held, detached, sizeof(Node)); }
+
+  void Erase(const Lock& held, auto handle) {
+    if (Value* value = Detach(held, handle)) Discard(held, value);
   }
 
  private:
   struct Node {
-    Value value;
+    Value value;  // First, so that its address is the node's.
     long handle;
     std::uint64_t age;
     Node* next;

@@ -69,7 +69,7 @@ const recording::Operation& OperationOf(const Function& function, const Invocati
   outermost_is_timed = call.state().calls != nullptr;
   function.handler(call);
   outermost = nullptr;
-  (call.found_nothing() ? sampler->end_poll : sampler->end)(call.state());
+  call.End();
   return call.result();
 }
 

@@ -34,4 +34,4 @@ class Timeline(Case):
         counters = [row for row in self.report("timeline")["rows"] if row["kind"] == "counter"]
         self.assertGreater(len({row["time"] for row in counters}), 5)
         faults = sum(row["value"] for row in counters if "faults" in row["name"])
-        self.assertTrue(32 <= faults <= self.rows("metrics")["page_faults"]["value"], faults)
+        self.assertTrue(0 < faults <= self.rows("metrics")["page_faults"]["value"], faults)

@@ -209,7 +209,7 @@ CASE since_mpi_4(void) {
 CASE messages_since_mpi_4(void) {
 #if MPI_VERSION >= 4
   MPI_Request requests[2];
-  MPI_Isendrecv(out, 7, MPI_INT, rank, 0, in, 9, MPI_INT, rank, 0, MPI_COMM_WORLD, requests);
+  MPI_Isendrecv(out, 7, MPI_INT, rank, 0, in, 7, MPI_INT, rank, 0, MPI_COMM_WORLD, requests);
   MPI_Wait(requests, MPI_STATUS_IGNORE);
   MPI_Psend_init(out, 4, 3, MPI_INT, rank, 1, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
   MPI_Precv_init(in, 4, 3, MPI_INT, rank, 1, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[1]);
