@@ -11,9 +11,6 @@ namespace stallprof::analysis {
 using profile::Id;
 using profile::kNoId;
 
-namespace {
-
-// The libraries of C, C++ and Fortran, and what is inlined from their headers.
 bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location) {
   if (location.file != kNoId) {
     const std::string_view file = catalog.files[location.file];
@@ -26,11 +23,10 @@ bool IsRuntime(const profile::Catalog& catalog, const profile::Location& locatio
   };
   return module != kNoId &&
          std::ranges::any_of(std::array{"libc.so", "libc-2.", "libpthread", "ld-linux", "ld-2.",
-                                        "libstdc++", "libc++", "libgfortran"},
+                                        "libstdc++", "libc++", "libgfortran", "libm.", "libm-",
+                                        "libmvec", "linux-vdso", "[vdso]", "libstallprof"},
                              is_named);
 }
-
-}  // namespace
 
 std::int64_t TimeByKind::Sum(absl::FunctionRef<bool(recording::CallKind)> counts) const {
   std::int64_t sum = 0;
@@ -85,7 +81,9 @@ Id OwnPart(const profile::Catalog& catalog, Id path) {
     if (name.starts_with("__libc_start") || name == "start_thread" || name == "_start") {
       return inner;
     }
-    if (!IsRuntime(catalog, location) || catalog.paths[path].parent == kNoId) break;
+    const bool is_own =
+        !IsRuntime(catalog, location) && name != "<kernel>" && name != "<stallprof>";
+    if (is_own || catalog.paths[path].parent == kNoId) break;
   }
   return path;
 }

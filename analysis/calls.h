@@ -46,6 +46,9 @@ class Calls {
   profile::CallLists lists_;
 };
 
+// The libraries of C, C++ and Fortran, and what is inlined from their headers.
+bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location);
+
 // From the program's own call outwards, so that all the ways from one `printf` to the kernel are
 // one.
 profile::Id OwnPart(const profile::Catalog& catalog, profile::Id path);

@@ -1,11 +1,13 @@
 #include "analysis/parallel.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 
 #include "analysis/counts.h"
+#include "analysis/views.h"
 #include "profile/frame_roles.h"
 
 namespace stallprof::analysis {
@@ -59,12 +61,8 @@ Id OwnFunction(const profile::Profile& profile, Id path) {
     const profile::Function& function = profile.FunctionOf(at);
     if (function.module == kNoId) continue;
     const std::string& module = catalog.modules[function.module].name;
-    const std::string file = function.file == kNoId ? "" : catalog.files[function.file];
-    const bool is_library = std::ranges::any_of(
-        std::array{"libm.", "libm-", "libmvec", "linux-vdso", "[vdso]", "libopen-pal"},
-        [&module](const char* prefix) { return module.starts_with(prefix); });
-    if (!is_library && !profile::IsMpiLibrary(module) &&
-        profile::RoleOf(module, function.name, file) == profile::FrameRole::kUser) {
+    if (!IsRuntime(catalog, profile.LocationOf(at)) && !profile::IsMpiLibrary(module) &&
+        !profile::IsOpenMpLibrary(module) && !module.starts_with("libopen-pal")) {
       return profile.LocationOf(at).function;
     }
   }
@@ -166,6 +164,23 @@ std::optional<SlowestRank> FindSlowest(const Selection& selection, const Calls& 
   return slowest;
 }
 
+std::optional<WaitingRegion> FindWorstRegion(const Selection& selection) {
+  const Table regions = OpenMpView(selection);
+  std::optional<WaitingRegion> worst;
+  for (const std::vector<Cell>& row : regions.rows) {
+    if (regions.At(row, "count") == Cell()) continue;
+    const auto seconds = [&](const char* key) { return regions.Get<double>(row, key); };
+    if (worst && worst->wait_seconds >= seconds("wait_seconds")) continue;
+    worst = {regions.Get<std::string>(row, "name"), seconds("wait_seconds"),
+             seconds("lock_seconds") + seconds("critical_seconds")};
+    if (regions.At(row, "line") == Cell() || regions.At(row, "file") == Cell()) continue;
+    const auto& file = regions.Get<std::string>(row, "file");
+    worst->place = fmt::format("{}:{}", file.substr(file.rfind('/') + 1),
+                               regions.Get<std::int64_t>(row, "line"));
+  }
+  return worst;
+}
+
 void AddStartTimes(const Calls& calls, std::vector<Worker>& workers) {
   calls.ForEach([&workers](const profile::CallRow& row, const profile::CallSite& site) {
     if (site.kind() != CallKind::kMpiStartAndEnd || !site.name.starts_with("MPI_Init")) return;
@@ -179,13 +194,31 @@ void AddStartTimes(const Calls& calls, std::vector<Worker>& workers) {
 std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& calls,
                                absl::FunctionRef<bool(CallKind)> counts) {
   std::vector<bool> is_site(catalog.paths.size());
+  bool has_openmp = false;
   for (const profile::CallSite& site : calls.lists().sites) {
-    if (counts(site.kind()) && !site.nested) is_site[site.path] = true;
+    if (!counts(site.kind()) || site.nested) continue;
+    // The barrier that ends a region has the region's own path, so OpenMP goes by its library.
+    if (recording::IsOpenMp(site.kind())) {
+      has_openmp = true;
+    } else {
+      is_site[site.path] = true;
+    }
   }
+  std::vector<bool> is_in_openmp(catalog.paths.size());
   std::vector<bool> is_inside(catalog.paths.size());
   for (Id path = 0; path < catalog.paths.size(); ++path) {
     const Id parent = catalog.paths[path].parent;
     is_inside[path] = parent != kNoId && (is_site[parent] || is_inside[parent]);
+    const profile::Location& location = catalog.locations[catalog.paths[path].location];
+    const Id module = catalog.functions[location.function].module;
+    is_in_openmp[path] =
+        has_openmp &&
+        ((module != kNoId && profile::IsOpenMpLibrary(catalog.modules[module].name)) ||
+         (parent != kNoId && is_in_openmp[parent] &&
+          (module == kNoId || IsRuntime(catalog, location))));
+  }
+  for (Id path = 0; path < is_inside.size(); ++path) {
+    if (is_in_openmp[path]) is_inside[path] = true;
   }
   return is_inside;
 }
@@ -202,7 +235,9 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
   double queued = 0;
   double running = 0;
   for (const Worker& worker : workers) {
-    const std::int64_t io_ns = worker.time[CallKind::kIo];
+    // The calls that a Fortran statement makes lie inside it.
+    const std::int64_t io_ns =
+        std::max(worker.time[CallKind::kIo], worker.time[CallKind::kFortranStatement]);
     const std::int64_t mpi_io_ns = worker.time[CallKind::kMpiIo];
     const std::int64_t sleep_ns = worker.time[CallKind::kSleep];
     const double own_busy = std::max(
@@ -214,6 +249,7 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
     figures.mpi += Seconds(worker.mpi_ns() - mpi_io_ns);
     figures.mpi_start += Seconds(worker.start_ns);
     figures.openmp_wait += Seconds(worker.openmp_wait_ns());
+    figures.openmp_idle += Seconds(worker.time[CallKind::kOpenMpIdle]);
     figures.io += Seconds(io_ns + mpi_io_ns);
     figures.blocked += Seconds(worker.waits_ns() + sleep_ns);
     busy += own_busy / static_cast<double>(workers.size());
@@ -228,6 +264,7 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
   figures.efficiency = busy / span;
   figures.queued_share = queued > 0 ? queued / (queued + running) : 0;
   figures.slowest = FindSlowest(selection, calls, workers, span);
+  if (figures.has_openmp) figures.region = FindWorstRegion(selection);
   return figures;
 }
 

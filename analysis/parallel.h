@@ -25,6 +25,13 @@ struct SlowestRank {
   bool is_notable() const { return late_share >= 0.05; }
 };
 
+// The OpenMP region whose threads wait the longest.
+struct WaitingRegion {
+  std::string place;  // Its file and line, or else its function.
+  double wait_seconds = 0;
+  double lock_seconds = 0;  // The part at locks and critical sections.
+};
+
 // Of the workers: threads that use MPI or OpenMP, and the busy threads beside them.
 struct ParallelFigures {
   std::int64_t workers = 0;
@@ -37,11 +44,13 @@ struct ParallelFigures {
   double io = 0;
   double blocked = 0;
   double mpi_start = 0;     // The part of `mpi` in MPI_Init.
+  double openmp_idle = 0;   // The part of `openmp_wait` between regions.
   double queued_share = 0;  // Of the time that they could run, the part without a core.
   // A worker is busy unless it is in MPI or waits for another thread.
   double load_balance = 0;  // The mean of that time over its largest.
   double efficiency = 0;    // Its mean over the length of the run, without MPI_Init.
   std::optional<SlowestRank> slowest;
+  std::optional<WaitingRegion> region;
 
   double life() const { return compute + mpi + openmp_wait + io + blocked; }
 };

@@ -154,25 +154,30 @@ std::optional<IoFinding> FindIo(const Selection& selection, const Calls& calls, 
   const double least = std::max(kNotableShare * life, kNotableSeconds);
   double all = 0;
   for (const profile::CallTime& time : calls.lists().times) {
-    if (time.kind() == recording::CallKind::kIo) all += Seconds(time.ns);
+    if (recording::IsIo(time.kind())) all += Seconds(time.ns);
   }
   if (all < least || !calls.Notes().empty()) return std::nullopt;
   const Table files = IoView(selection);
   std::optional<IoFinding> finding;
   double seconds = 0;
   for (const std::vector<Cell>& row : files.rows) {
-    const auto at = [&](const char* key) { return row[*files.IndexOf(key)]; };
-    const auto number = [&](const char* key) { return std::get<std::int64_t>(at(key)); };
-    const auto path = std::get<std::string>(at("path"));
-    if (!path.starts_with('/') || path.starts_with("/dev/pts/") || at("site") == Cell()) continue;
-    seconds += std::get<double>(at("seconds"));
-    if (finding) continue;
+    const auto number = [&](const char* key) { return files.Get<std::int64_t>(row, key); };
+    const auto& path = files.Get<std::string>(row, "path");
+    const auto* site = std::get_if<std::string>(&files.At(row, "site"));
+    const auto* statements = std::get_if<double>(&files.At(row, "statement_seconds"));
+    const double in_calls = files.Get<double>(row, "seconds");
+    const double longest = std::max(in_calls, statements == nullptr ? 0 : *statements);
+    if (!path.starts_with('/') || path.starts_with("/dev/pts/") || site == nullptr) continue;
+    seconds += longest;
+    if (finding && finding->seconds >= longest) continue;
+    const bool converts = longest > 2 * in_calls;
     finding = {0,
                path,
-               std::get<std::string>(at("site")),
-               seconds,
-               number("calls"),
-               number("bytes_read") + number("bytes_written")};
+               *site,
+               longest,
+               number(converts ? "statements" : "calls"),
+               number("bytes_read") + number("bytes_written"),
+               converts};
   }
   if (seconds < least) return std::nullopt;
   finding->share = std::min(seconds / life, 1.0);
@@ -202,8 +207,8 @@ std::optional<std::string> BudgetNote(const profile::Catalog& catalog) {
   }
   return fmt::format(
       "The overhead of about {:.1f}% is past the budget of {:g}%. What does not adapt: rates that "
-      "were given, regions, and starting threads and processes; and very many allocations, for "
-      "which --no-heap helps.",
+      "were given, regions, calls of MPI, OpenMP and I/O, and starting threads and processes; and "
+      "very many allocations, for which --no-heap helps.",
       100 * *overhead, 100 * run.budget);
 }
 

@@ -57,6 +57,7 @@ struct IoFinding {
   double seconds = 0;
   std::int64_t calls = 0;
   std::int64_t bytes = 0;
+  bool is_in_statements = false;  // Of Fortran, and not in the calls that they make.
 };
 
 struct FirstScreen {

@@ -50,6 +50,15 @@ struct Table {
     }
     return std::nullopt;
   }
+
+  // Only for a key that the table has, and a cell that is of that type.
+  const Cell& At(const std::vector<Cell>& row, const std::string& key) const {
+    return row[*IndexOf(key)];
+  }
+  template <typename Value>
+  const Value& Get(const std::vector<Cell>& row, const std::string& key) const {
+    return std::get<Value>(At(row, key));
+  }
 };
 
 }  // namespace stallprof::analysis

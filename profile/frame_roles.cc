@@ -51,6 +51,10 @@ bool IsMpiLibrary(std::string_view module) {
   return StartsWithAny(module, {"libmpi_", "libmpi.", "libmpich", "libmpifort", "libmpicxx"});
 }
 
+bool IsOpenMpLibrary(std::string_view module) {
+  return StartsWithAny(module, {"libgomp", "libomp.", "libomp-", "libiomp5"});
+}
+
 FrameRole RoleOf(std::string_view module, std::string_view function, std::string_view file) {
   if (StartsWithAny(module, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"})) {
     return FrameRole::kAllocator;

@@ -18,6 +18,7 @@ enum class FrameRole {
 FrameRole RoleOf(std::string_view module, std::string_view function, std::string_view file);
 
 bool IsMpiLibrary(std::string_view module);
+bool IsOpenMpLibrary(std::string_view module);
 
 using binary::IsSystemHeader;
 

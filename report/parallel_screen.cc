@@ -9,6 +9,7 @@ namespace {
 
 using recording::CallKind;
 
+constexpr std::size_t kLongestFunction = 80;
 constexpr double kNotableLoss = 0.1;
 constexpr double kMostFromCores = 0.15;  // Busy neighbours can slow a core this much.
 
@@ -28,7 +29,6 @@ Remedy ForSlowest(const profile::Catalog& catalog, const analysis::SlowestRank& 
                     slowest.rank, late),
         "functions"};
   }
-  constexpr std::size_t kLongestFunction = 80;
   const bool is_io = slowest.activity == CallKind::kIo;
   const bool sleeps = slowest.activity == CallKind::kSleep;
   return {
@@ -44,6 +44,25 @@ Remedy ForSlowest(const profile::Catalog& catalog, const analysis::SlowestRank& 
                       ? "Share that work more evenly, unless its core is just slower."
                       : "Share that work more evenly."),
       is_io ? "io" : view};
+}
+
+Remedy ForOpenMp(const analysis::ParallelFigures& figures) {
+  const auto share = [&figures](double seconds) { return Percent(seconds / figures.life()); };
+  const std::optional<analysis::WaitingRegion>& region = figures.region;
+  if (!region || figures.openmp_idle > figures.openmp_wait / 2) {
+    return {fmt::format("OpenMP threads are idle {} of the time, while the code between regions "
+                        "runs serially. Make more of it parallel, or use fewer threads.",
+                        share(figures.openmp_idle)),
+            "openmp"};
+  }
+  const bool is_locks = region->lock_seconds > region->wait_seconds / 2;
+  return {fmt::format(
+              "OpenMP threads wait {} of the time, and {} in the region at {}. {}",
+              share(figures.openmp_wait), share(region->wait_seconds),
+              Shorten(Printable(region->place), kLongestFunction),
+              is_locks ? "Hold its locks and critical sections for less time, or use a reduction."
+                       : "Share its work more evenly, as with schedule(dynamic)."),
+          "openmp"};
 }
 
 }  // namespace
@@ -72,12 +91,7 @@ std::optional<Remedy> ParallelRemedy(const profile::Catalog& catalog,
   const double mpi = (figures.mpi - figures.mpi_start) / figures.life();
   const double openmp_wait = figures.openmp_wait / figures.life();
   if (std::max(mpi, openmp_wait) < kNotableLoss) return std::nullopt;
-  if (openmp_wait > mpi) {
-    return Remedy{fmt::format("Threads wait for each other or for work {} of the time: look for "
-                              "serial code and uneven regions.",
-                              Percent(openmp_wait)),
-                  "openmp"};
-  }
+  if (openmp_wait > mpi) return ForOpenMp(figures);
   return Remedy{
       fmt::format("MPI takes {} of the time, though no one rank is late overall. {}", Percent(mpi),
                   catalog.run.traced ? "The trace tells waiting from moving data."

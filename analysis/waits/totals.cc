@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "analysis/calls.h"
+
 namespace stallprof::analysis {
 namespace {
 
@@ -40,7 +42,8 @@ std::pair<Id, double> HotPath(const profile::Profile& profile,
   double all = 0;
   for (const auto& [leaf, weight] : samples) {
     Chain& chain = chains.emplace_back(Chain{{}, weight});
-    for (Id path = leaf; path != kNoId; path = profile.catalog().paths[path].parent) {
+    for (Id path = OwnPart(profile.catalog(), leaf); path != kNoId;
+         path = profile.catalog().paths[path].parent) {
       chain.paths.push_back(path);
     }
     std::ranges::reverse(chain.paths);

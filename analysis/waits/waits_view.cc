@@ -90,11 +90,6 @@ class Wording {
   std::map<Id, std::string> coordinates_;  // By process.
 };
 
-template <typename Value>
-const Value& Get(const Table& table, const std::vector<Cell>& row, const std::string& key) {
-  return std::get<Value>(row[*table.IndexOf(key)]);
-}
-
 }  // namespace
 
 Table WaitsView(const Selection& selection, const TraceOptions& options) {
@@ -121,6 +116,7 @@ Table WaitsView(const Selection& selection, const TraceOptions& options) {
                {"origin_rank", Type::kCount, false},
                {"origin_thread", Type::kCount, false}}};
   table.notes = found.notes;
+  bool has_polls = false;
   const Wording words(selection.catalog(), calls.lists());
   for (const WaitTotal& total : found.totals) {
     const PatternName& pattern = NameOf(total.pattern);
@@ -139,6 +135,13 @@ Table WaitsView(const Selection& selection, const TraceOptions& options) {
                                  100 * total.share,
                                  total.origin.thread == total.cause.thread ? "in " : "", cause)
                    : "for " + cause});
+    const std::string call = words.Call(total.waiter);
+    has_polls |= call.starts_with("MPI_Test") || call == "MPI_Iprobe" || call == "MPI_Improbe";
+  }
+  if (has_polls) {
+    table.notes.emplace_back(
+        "A run of tests or probes that found nothing counts as one wait, with any work that the "
+        "program did between them.");
   }
   return table;
 }
@@ -147,8 +150,8 @@ Table WaitsByPattern(const Table& waits) {
   std::array<double, kPatterns.size()> seconds{};
   for (const std::vector<Cell>& row : waits.rows) {
     const auto pattern =
-        std::ranges::find(kPatterns, Get<std::string>(waits, row, "pattern"), &PatternName::name);
-    seconds[pattern - kPatterns.begin()] += Get<double>(waits, row, "seconds");
+        std::ranges::find(kPatterns, waits.Get<std::string>(row, "pattern"), &PatternName::name);
+    seconds[pattern - kPatterns.begin()] += waits.Get<double>(row, "seconds");
   }
   const auto parent = [](std::size_t i) { return static_cast<std::size_t>(kPatterns[i].parent); };
   for (std::size_t i = kPatterns.size() - 1; i > 0; --i) seconds[parent(i)] += seconds[i];
@@ -213,10 +216,10 @@ Table TopologyView(const Selection& selection, const TraceOptions& options) {
 // The first topology, with its last dimension across.
 Table TopologyGrid(const Table& topology) {
   const std::vector<Cell>& first = topology.rows[0];
-  Table grid{{{"waits on " + Get<std::string>(topology, first, "grid"), Type::kText}}};
+  Table grid{{{"waits on " + topology.Get<std::string>(first, "grid"), Type::kText}}};
   for (const std::vector<Cell>& row : topology.rows) {
     if (row[1] != first[1]) break;
-    const auto& coordinates = Get<std::string>(topology, row, "coordinates");
+    const auto& coordinates = topology.Get<std::string>(row, "coordinates");
     const std::size_t last = coordinates.rfind(',') + 1;
     const Cell line = coordinates.substr(0, last) + "*";
     const std::string across = coordinates.substr(last);

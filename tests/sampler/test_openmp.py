@@ -70,6 +70,13 @@ class Scenes:
             self.assertEqual(of_worker["count"], 2)
             self.assertAlmostEqual(of_worker["wait_seconds"], worker["barrier_seconds"])
 
+    def test_first_screen_names_the_regions_own_code_and_its_waits(self):
+        screen = self.stallprof("run", "-o", "run", self.program, "imbalance",
+                                env={"OMP_WAIT_POLICY": "active", "COLUMNS": "500"}).stderr
+        self.assertRegex(screen, r"% OpenMP wait.*\nparallel +load balance")
+        self.assertRegex(screen, "OpenMP threads (are idle|wait .* at openmp.c:)")
+        self.assertNotRegex(screen, r"\n .* libg?omp")
+
     def test_locks_and_critical_sections_are_apart(self):
         for output, options in (("run", ()), ("traced", ("--trace",))):
             own = self.measure(*options, self.program, "locks", output=output)
