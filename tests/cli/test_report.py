@@ -206,6 +206,19 @@ class StoredFiles(Case):
             self.assertEqual([row["leaked_bytes"] for row in report["rows"][:2]],
                              [128 << 20, 24 << 20])
 
+    def test_schema_5_and_its_records_still_open(self):
+        """The sample is a trace of `mpi_waits.c 0.3 late_sender barrier` on three ranks, and then
+        of `openmp_waits.c 0.1` in rank 0."""
+        shutil.copytree(TESTS / "formats/5", self.directory / "run")
+        for profile in ("run/profile.db", "run"):
+            [pair] = self.report("matrix", profile=profile)["rows"]
+            self.assertEqual([pair[key] for key in ("from_rank", "to_rank", "bytes")], [0, 1, 4])
+            waits = {row["pattern"]: row for row in self.report("waits", profile=profile)["rows"]}
+            self.assertAlmostEqual(waits["late_sender"]["seconds"], 0.3, delta=0.03)
+            self.assertAlmostEqual(waits["idle_threads"]["seconds"], 0.1, delta=0.01)
+            self.assertEqual(len(self.report("topology", profile=profile)["rows"]), 3)
+            (self.directory / "run/profile.db").unlink()
+
     def test_every_view_opens_every_schema(self):
         usage = self.stallprof("report", "--help").stdout
         views = re.search(r"--view \S*\{(.*?)\}", usage)[1].split(",")
