@@ -20,6 +20,8 @@ constexpr std::uint64_t kTraceEventNs = 30;
 
 // Between two calls of a run of polls, the program does less than this: about 2 us.
 constexpr std::uint64_t kLongestPollGapTicks = 5000;
+// Signals and the scheduler make longer gaps, which may add up to this part of the run.
+constexpr std::uint64_t kPollsPerInterruption = 8;
 
 // False in the child of a fork, for a call that its parent began.
 bool IsTimed(const CallState& call) {
@@ -190,13 +192,15 @@ void ThreadCalls::FlushPolls() {
 
 // Takes the run of polls into the call, if the call goes on with it.
 void ThreadCalls::JoinPolls(CallState& call) {
-  if (polls_.site == call.site_id &&
-      call.begin_ticks - polls_.begin_ticks - polls_.ticks < kLongestPollGapTicks) {
+  const std::uint64_t gap_ticks = call.begin_ticks - polls_.begin_ticks - polls_.ticks;
+  if (gap_ticks >= kLongestPollGapTicks) interrupted_ticks_ += gap_ticks;
+  if (polls_.site == call.site_id && interrupted_ticks_ <= polls_.ticks / kPollsPerInterruption) {
     call.flags |= recording::kPolled;
     call.polled_ticks = call.begin_ticks - polls_.begin_ticks;
     polls_.site = 0;
+  } else {
+    FlushPolls();
   }
-  FlushPolls();
 }
 
 [[gnu::noinline]] void ThreadCalls::Trace(CallState& call, const recording::Link* link,
@@ -208,6 +212,7 @@ void ThreadCalls::JoinPolls(CallState& call) {
   const recording::CallRecord record{begin_ticks, call.end_ticks - begin_ticks, call.site_id,
                                      call.flags};
   if (found_nothing) {
+    if (call.polled_ticks == 0) interrupted_ticks_ = 0;
     polls_ = record;
     return;
   }

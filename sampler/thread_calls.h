@@ -89,7 +89,8 @@ class ThreadCalls {
   std::uintptr_t open_frame_;
   recording::OpenCallRecord* open_record_;
 
-  recording::CallRecord polls_;  // The run that is not yet in the trace, if its site is not 0.
+  recording::CallRecord polls_;      // The run that is not yet in the trace, if its site is not 0.
+  std::uint64_t interrupted_ticks_;  // Of its long gaps.
   std::uint64_t trace_allowance_bytes_;
 
   Sites sites_;

@@ -33,5 +33,5 @@ class Timeline(Case):
         self.record("--trace", "-m", "software", self.build("timeline.c", INCLUDE))
         counters = [row for row in self.report("timeline")["rows"] if row["kind"] == "counter"]
         self.assertGreater(len({row["time"] for row in counters}), 5)
-        faults = sum(row["value"] for row in counters if row["name"] == "minor-faults")
+        faults = sum(row["value"] for row in counters if row["name"] == "minor_faults")
         self.assertTrue(0 < faults <= self.rows("metrics")["page_faults"]["value"], faults)

@@ -111,7 +111,10 @@ SCENE polling(void) {
   DELAY(0);
   if (rank == 0) send_to(1, 8);
   MPI_Request request = rank == 1 ? post(0, 8, 0) : MPI_REQUEST_NULL;
-  for (int done = 0; !done;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  for (int done = 0, polls = 1; !done; ++polls) {
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (polls % 5000 == 0) crunch(1e-5);  // As long as an interrupt takes.
+  }
 }
 
 SCENE probe(void) {
