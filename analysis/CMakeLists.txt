@@ -4,7 +4,8 @@ add_library(analysis STATIC
   loops_view.cc metrics.cc metrics_view.cc mpi_sites.cc mpi_views.cc openmp_views.cc parallel.cc
   placement_view.cc regions_view.cc samples_view.cc selection.cc sharing_view.cc source_text.cc
   summary.cc threads_view.cc timeline_view.cc views.cc trace/clock_line.cc trace/clocks.cc
-  trace/collectives.cc trace/compensation.cc trace/messages.cc trace/replay.cc trace/trace_view.cc
+  trace/collectives.cc trace/compensation.cc trace/messages.cc trace/replay.cc trace/slices.cc
+  trace/trace_view.cc
   waits/history.cc waits/mpi_patterns.cc waits/search.cc waits/thread_patterns.cc waits/totals.cc
   waits/waits_view.cc)
 target_link_libraries(analysis PUBLIC events profile PRIVATE absl::strings fmt::fmt)

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/counts.h"
+#include "analysis/readings.h"
 #include "analysis/views.h"
 #include "profile/timeline.h"
 
@@ -56,9 +57,9 @@ class Timeline {
     }
   }
 
-  std::vector<std::vector<Cell>> TakeRows() {
-    std::ranges::stable_sort(rows_, {}, [](const auto& row) { return std::get<double>(row[0]); });
-    return std::move(rows_);
+  std::vector<Reading> Take() {
+    std::ranges::stable_sort(readings_, {}, &Reading::time_ns);
+    return std::move(readings_);
   }
 
  private:
@@ -72,41 +73,51 @@ class Timeline {
            const Cell& unit) {
     const profile::Profile::Window& window = selection_.window();
     if (at.time_ns < window.from_ns || at.time_ns >= window.until_ns) return;
-    const bool is_placed = at.process != kNoId;
-    rows_.push_back({Seconds(at.time_ns),
-                     is_placed ? OrNull(catalog_.processes[at.process].rank) : Cell(),
-                     is_placed ? Cell(catalog_.processes[at.process].pid) : Cell(),
-                     at.thread == kNoId ? Cell() : Cell(catalog_.threads[at.thread].tid), kind,
-                     name, value, unit});
+    readings_.push_back({at.time_ns, at.process, at.thread, kind, name, value, unit});
   }
 
   const Selection& selection_;
   const profile::Catalog& catalog_;
   std::vector<bool> has_process_;
   std::optional<profile::LoadRow> last_load_;
-  std::vector<std::vector<Cell>> rows_;
+  std::vector<Reading> readings_;
 };
 
 }  // namespace
 
-Table TimelineView(const Selection& selection) {
+std::vector<Reading> ReadingsOf(const Selection& selection, bool with_counters) {
   const profile::Profile& profile = selection.profile();
   Timeline timeline(selection);
   selection.Check(profile::ForEachPoint(profile, [&](const auto& p) { timeline.AddPoint(p); }));
   selection.Check(profile::ForEachLoad(profile, [&](const auto& row) { timeline.AddLoad(row); }));
-  selection.Check(profile.ForEachInterval(selection.window(), [&](Id thread, const auto& interval) {
-    timeline.AddInterval(thread, interval);
-  }));
+  if (with_counters) {
+    selection.Check(profile.ForEachInterval(
+        selection.window(),
+        [&](Id thread, const auto& interval) { timeline.AddInterval(thread, interval); }));
+  }
+  return timeline.Take();
+}
+
+Table TimelineView(const Selection& selection) {
+  const profile::Catalog& catalog = selection.catalog();
   Table table{{{"time", Type::kSeconds},
-               {"rank", Type::kCount, profile.catalog().run.ranks > 0},
-               {"pid", Type::kCount, profile.catalog().run.ranks == 0},
+               {"rank", Type::kCount, catalog.run.ranks > 0},
+               {"pid", Type::kCount, catalog.run.ranks == 0},
                {"tid", Type::kCount, false},
                {"kind", Type::kText, false},
                {"name", Type::kText},
                {"value", Type::kNumber},
-               {"unit", Type::kText}},
-              timeline.TakeRows()};
-  if (!profile.catalog().run.traced) {
+               {"unit", Type::kText}}};
+  for (const Reading& reading : ReadingsOf(selection, /*with_counters=*/true)) {
+    const bool is_placed = reading.process != kNoId;
+    table.rows.push_back(
+        {Seconds(reading.time_ns),
+         is_placed ? OrNull(catalog.processes[reading.process].rank) : Cell(),
+         is_placed ? Cell(catalog.processes[reading.process].pid) : Cell(),
+         reading.thread == kNoId ? Cell() : Cell(catalog.threads[reading.thread].tid), reading.kind,
+         reading.name, reading.value, reading.unit});
+  }
+  if (!catalog.run.traced) {
     table.notes.emplace_back("Run with --trace for CPU load, memory and page faults over time.");
   }
   return table;

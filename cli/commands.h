@@ -79,6 +79,7 @@ int Calibrate(const CalibrateOptions& options);
 
 struct ExportOptions {
   SelectionOptions selection;
+  std::string target;
   std::string output;
 };
 

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <fstream>
 #include <iostream>
 
 #include "cli/commands.h"
@@ -31,6 +32,13 @@ std::string ProgressLine(double done, double seconds, std::size_t width) {
       .substr(0, width - 1);
 }
 
+bool HoldsMeasurements(const std::string& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  std::string start(16, ' ');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.starts_with("SQLite format 3") || start.starts_with("stallprof\r\n");
+}
+
 }  // namespace
 
 void PrintError(const std::string& message) {
@@ -40,6 +48,11 @@ void PrintError(const std::string& message) {
     text += (text.empty() ? "stallprof: " : "  ") + report::Printable(line) + '\n';
   }
   std::cerr << text;
+}
+
+int Fail(const absl::Status& status) {
+  PrintError(status);
+  return kFailure;
 }
 
 report::Terminal TerminalOf(int descriptor) {
@@ -87,6 +100,26 @@ int FinishOutput(std::ostream& out, const std::string& name) {
   PrintError(fmt::format("cannot write to {}: {}.\nChoose a writable place with room.", name,
                          std::strerror(errno)));
   return kFailure;
+}
+
+int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write) {
+  const bool to_file = !path.empty() && path != "-";
+  if (to_file && HoldsMeasurements(path)) {
+    return Fail(absl::AlreadyExistsError(fmt::format(
+        "{} is a database or a recording, and would be lost.\nGive -o another name.", path)));
+  }
+  std::ofstream file;
+  if (to_file) file.open(path);
+  std::ostream& out = to_file ? file : std::cout;
+  const absl::Status status = out ? write(out) : absl::OkStatus();
+  return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
+}
+
+std::string RunName(const std::filesystem::path& profile) {
+  std::error_code ignored;
+  std::filesystem::path path = std::filesystem::absolute(profile, ignored).lexically_normal();
+  if (!path.has_filename() || path.filename() == "profile.db") path = path.parent_path();
+  return path.extension() == ".db" ? path.stem() : path.filename();
 }
 
 }  // namespace stallprof::cli

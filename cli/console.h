@@ -16,6 +16,9 @@ namespace stallprof::cli {
 void PrintError(const std::string& message);
 inline void PrintError(const absl::Status& status) { PrintError(std::string(status.message())); }
 
+// Prints it, and returns the exit code for a failure.
+int Fail(const absl::Status& status);
+
 report::Terminal TerminalOf(int descriptor);
 
 // Shows progress on a terminal, once the work has taken a second.
@@ -23,5 +26,12 @@ absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& p
 
 // Flushes, and returns the exit code: a failure if anything could not be written to `name`.
 int FinishOutput(std::ostream& out, const std::string& name);
+
+// To the file `path`, or for "" and "-" to standard output. Returns the exit code. It refuses to
+// replace a profile or a recording.
+int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write);
+
+// A short name for a PROFILE: that of its directory, unless it is a file with a name of its own.
+std::string RunName(const std::filesystem::path& profile);
 
 }  // namespace stallprof::cli

@@ -168,10 +168,13 @@ CLI::App& AddCalibrate(CLI::App& app, CalibrateOptions& options) {
   return command;
 }
 
-CLI::App& AddExport(CLI::App& app, ExportOptions& options, std::string& target) {
+CLI::App& AddExport(CLI::App& app, ExportOptions& options) {
   CLI::App& command = *app.add_subcommand("export", "Write a profile for another tool");
-  AddChoice(command, "--to", target, {"folded"}, "Folded stacks, for flame graphs")->required();
-  command.add_option("-o,--output", options.output, "(default: standard output)")
+  AddChoice(command, "--to", options.target, {"folded", "pprof", "perfetto", "otf2"}, "The format")
+      ->required();
+  command
+      .add_option("-o,--output", options.output,
+                  "(default: standard output; for OTF2, a new directory named after the run)")
       ->type_name("FILE");
   AddSelection(command, options.selection);
   return command;
@@ -218,13 +221,12 @@ int Main(std::vector<std::string> words) {
   RunOptions run_options;
   ReportOptions report_options;
   ExportOptions export_options;
-  std::string export_target;
   collect::perf_data::ImportRequest import_request;
   const CLI::App& run = AddRun(app, run_options);
   AttachOptions attach_options;
   const CLI::App& attach = AddAttach(app, attach_options);
   const CLI::App& report = AddReport(app, report_options);
-  const CLI::App& export_command = AddExport(app, export_options, export_target);
+  const CLI::App& export_command = AddExport(app, export_options);
   const CLI::App& import_command = AddImport(app, import_request);
   EventsOptions events_options;
   DoctorOptions doctor_options;

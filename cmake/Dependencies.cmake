@@ -20,6 +20,7 @@ stallprof_find_library(elf gelf.h)
 
 stallprof_find_library(sqlite3 sqlite3.h)
 stallprof_find_library(xxhash xxhash.h)
+stallprof_find_library(z zlib.h)
 stallprof_find_library(zstd zstd.h)
 stallprof_find_library(Zydis Zydis/Zydis.h)
 find_path(pfm_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)  # Loaded at run time.
@@ -32,6 +33,21 @@ find_path(deflate_INCLUDE_DIR libdeflate.h)
 find_library(deflate_LIBRARY NAMES libdeflate.a deflate)
 if(deflate_INCLUDE_DIR AND deflate_LIBRARY)
   stallprof_find_library(deflate libdeflate.h)
+endif()
+
+find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+
+# Optional, and likewise an archive if there is one.
+find_path(otf2_INCLUDE_DIR otf2/OTF2_GeneralDefinitions.h)
+find_library(otf2_LIBRARY NAMES libopen-trace-format2.a libotf2.a open-trace-format2 otf2)
+if(otf2_INCLUDE_DIR AND otf2_LIBRARY)
+  file(STRINGS ${otf2_INCLUDE_DIR}/otf2/OTF2_GeneralDefinitions.h is_otf2_3
+       REGEX "^#define OTF2_VERSION_MAJOR +3")
+endif()
+if(is_otf2_3)
+  stallprof_find_library(otf2 otf2/otf2.h)
+else()
+  message(STATUS "No libotf2 of version 3: there will be no export to OTF2.")
 endif()
 
 # Loaded at run time too. Capstone 6 renames all that is in arm64.h, and moves it to aarch64.h.

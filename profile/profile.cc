@@ -133,6 +133,7 @@ absl::Status Profile::ForEachRow(const char* table, const Window& window,
     if (!IsIn(block.thread, window.threads)) return Damaged("a block of samples has no thread");
     if (window.threads[block.thread]) blocks.push_back(block);
   }
+  std::ranges::stable_sort(blocks, {}, &StoredBlock::thread);
   Statement content(*database_, fmt::format("SELECT data FROM {} WHERE id = ?", table));
   Turns reading;
   Turns visiting;

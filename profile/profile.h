@@ -33,7 +33,7 @@ class Profile {
     std::int64_t until_ns;  // Not included.
   };
 
-  // Each visits what lies in the window, a thread's rows in order of time.
+  // Each visits what lies in the window, thread by thread and in order of time.
   absl::Status ForEachSample(const Window& window,
                              absl::FunctionRef<void(Id thread, const Sample&)> visit) const;
   absl::Status ForEachContendedSample(

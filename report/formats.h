@@ -33,9 +33,6 @@ void WriteMachineJson(std::string_view view, std::string_view cpu, const analysi
 // RFC 4180. Text that a spreadsheet would run as a formula gets an apostrophe in front.
 void WriteCsv(const analysis::Table& table, std::ostream& out);
 
-// `root;...;leaf WEIGHT`, with weights in microseconds or in events.
-void WriteFolded(const analysis::Selection& selection, std::ostream& out);
-
 // `word` as a shell would take it.
 std::string ShellQuoted(const std::string& word);
 

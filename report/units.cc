@@ -47,6 +47,17 @@ std::string FormatPercent(double share) {
   return fmt::format("{:.{}f}%", 100 * share, share > 0 && share < 0.0995 ? 1 : 0);
 }
 
+std::string ProcessName(const profile::Process& process) {
+  return Printable(fmt::format(
+      "{}{} (pid {} on {})", process.rank ? fmt::format("rank {}: ", *process.rank) : "",
+      process.program.substr(process.program.rfind('/') + 1), process.pid, process.host));
+}
+
+std::string ThreadName(const profile::Thread& thread) {
+  return Printable(
+      fmt::format("{} (tid {})", thread.name.empty() ? "thread" : thread.name, thread.tid));
+}
+
 std::string Printable(std::string_view text) {
   std::string printable;
   while (!text.empty()) {

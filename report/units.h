@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "profile/model.h"
+
 namespace stallprof::report {
 
 std::string FormatCount(std::int64_t count);  // 9,920
@@ -13,6 +15,9 @@ std::string FormatNumber(double number);      // 0.4132, or 9,920
 std::string FormatBytes(double bytes);        // 412 MB, in powers of 1000
 std::string FormatSeconds(double seconds);    // 12.4 s
 std::string FormatPercent(double share);      // 35%, or 3.5% below ten
+
+std::string ProcessName(const profile::Process& process);  // rank 3: app (pid 4711 on node1)
+std::string ThreadName(const profile::Thread& thread);     // worker (tid 4712)
 
 // Control characters and broken UTF-8 become '?', so that a name cannot drive the terminal.
 std::string Printable(std::string_view text);

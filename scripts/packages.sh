@@ -3,12 +3,13 @@
 
 build_packages=(
   cmake g++ libabsl-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev libelf-dev libfmt-dev
-  libmpich-dev libopenmpi-dev libpapi-dev libpfm4-dev libsqlite3-dev libtomlplusplus-dev
-  libunwind-dev libxxhash-dev libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev
+  libmpich-dev libopen-trace-format2-dev libopenmpi-dev libpapi-dev libpfm4-dev libprotozero-dev
+  libsqlite3-dev libtomlplusplus-dev libunwind-dev libxxhash-dev libzstd-dev libzydis-dev
+  ninja-build nlohmann-json3-dev zlib1g-dev
 )
 test_packages=(
-  binutils clang gfortran heaptrack libgmock-dev libgtest-dev libjemalloc-dev libomp-dev mpich
-  openmpi-bin python3 sqlite3 strace xz-utils
+  binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev libomp-dev
+  mpich openmpi-bin otf2-tools protobuf-compiler python3 python3-pandas sqlite3 strace xz-utils
 )
 # On AArch64 the machine's own compiler goes by the same name.
 if [[ $(uname -m) != aarch64 ]]; then test_packages+=(g++-aarch64-linux-gnu); fi

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "analysis/selection.h"
 #include "profile/trace_reader.h"
 
 namespace stallprof::analysis {
@@ -37,6 +38,13 @@ struct Call : profile::TracedCall {
     shown_ready_ns = std::max(shown_ready_ns, cause.shown_begin_ns);
   }
 };
+
+// Whether it passes the filters.
+inline bool IsSelected(const Selection& selection, const Call& call) {
+  const profile::Profile::Window& window = selection.window();
+  return !call.is_paused() && window.threads[call.thread] && call.shown_end_ns >= window.from_ns &&
+         call.shown_begin_ns < window.until_ns && selection.PassesPath(call.about->path);
+}
 
 using CallPtr = std::shared_ptr<Call>;
 

@@ -35,6 +35,10 @@ struct Clocks {
   // likely to have been paired wrongly.
   std::int64_t most_repair_ns = 0;
   std::vector<std::string> notes;
+
+  std::int64_t Align(profile::Id process, std::int64_t time_ns) const {
+    return process == profile::kNoId ? time_ns : of_process[process].Align(time_ns);
+  }
 };
 
 // From the trace's own messages and collectives. Damage is left for the next reader to find.

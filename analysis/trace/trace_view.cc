@@ -73,11 +73,7 @@ class EventList : public TraceListener {
   void OnEnd(const CallPtr& call) override { OnNested(*call); }
 
   void OnNested(const Call& call) override {
-    const profile::Profile::Window& window = selection_.window();
-    if (call.is_paused() || !window.threads[call.thread] || call.shown_end_ns < window.from_ns ||
-        call.shown_begin_ns >= window.until_ns || !selection_.PassesPath(call.about->path)) {
-      return;
-    }
+    if (!IsSelected(selection_, call)) return;
     for (std::size_t i = 0; i == 0 || i < call.links.size(); ++i) {
       Keep({call.shown_begin_ns, count_++, call.shown_end_ns, call.thread, call.site, i != 0,
             (call.flags & recording::kPolled) != 0, call.links.empty() ? Link() : call.links[i]});

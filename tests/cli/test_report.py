@@ -123,7 +123,8 @@ class StoredFiles(Case):
         manual = (TESTS.parent / "docs/profile.md").read_text()
         database = sqlite3.connect(self.directory / "kept.db")
         self.addCleanup(database.close)
-        query = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1]
+        examples = (TESTS.parent / "docs/exports.md").read_text()
+        query = re.search(r"```sql\n(.*?)```", examples, re.DOTALL)[1]
         self.assertEqual(database.execute(query).fetchone()[0], "burn")
         tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         for (table,) in tables.fetchall():

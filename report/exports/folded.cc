@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "analysis/call_tree.h"
-#include "report/formats.h"
+#include "report/exports/exports.h"
 #include "report/units.h"
 
 namespace stallprof::report {
