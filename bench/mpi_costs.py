@@ -45,7 +45,8 @@ def calls(suite: Suite) -> None:
     for mpi in LAUNCHERS:
         program = suite.scratch / f"mpi_cost-{mpi}"
         output_of(f"mpicc.{mpi}", "-O2", ROOT / "bench/mpi_cost.c", "-o", program)
-        for mode, options, most in ("counted", [], 2), ("traced", ["--trace"], 4):
+        for mode, most in ("counted", 2), ("traced", 4):
+            options = ["--trace"] if mode == "traced" else []
             times = medians(suite, mpi, 1, program, *options)
             clocks = times.pop("two clocks")[0]
             added = {name: (wrapped - bare) / clocks for name, (bare, wrapped) in times.items()}
