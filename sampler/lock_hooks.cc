@@ -13,6 +13,7 @@
 namespace stallprof::sampler {
 namespace {
 
+constinit NextFunction next_mutex_lock{};
 constinit NextFunction next_mutex_trylock{};
 constinit NextFunction next_c11_trylock{};
 constinit NextFunction next_tryrdlock{};
@@ -69,6 +70,14 @@ long LockMutex(const HookedCall& hooked) {
   return Try(next_mutex_trylock, hooked.words[0]) == 0 ? 0 : Wait(hooked);
 }
 
+[[gnu::noinline]] int LockMutexFor(const void* caller, pthread_mutex_t* mutex) {
+  static constexpr recording::Operation kOperation{recording::CallKind::kLock,
+                                                   {"pthread_mutex_lock"}};
+  next_mutex_lock.Bind("pthread_mutex_lock");
+  return static_cast<int>(LockMutex<Limit::kNone>(
+      {kOperation, next_mutex_lock, caller, {reinterpret_cast<long>(mutex)}}));
+}
+
 long LockC11Mutex(const HookedCall& hooked) {
   static_assert(thrd_success == 0);
   if (!MayTry(hooked.next, next_c11_trylock, "mtx_trylock")) return hooked();
@@ -109,7 +118,18 @@ long TakeSemaphore(const HookedCall& hooked) {
 
 constinit std::atomic<bool> has_started_thread = false;
 
-STALLPROF_TIMED_HOOK(pthread_mutex_lock, kLock, LockMutex<Limit::kNone>)
+// Serial programs such as SQLite take a free mutex millions of times a second. Describing each call
+// would cost them 1%, so those are passed straight on.
+STALLPROF_HOOK int Hook_pthread_mutex_lock(pthread_mutex_t* mutex) asm("pthread_mutex_lock");
+int Hook_pthread_mutex_lock(pthread_mutex_t* mutex) {
+  auto* const lock = next_mutex_lock.function<int(pthread_mutex_t*)>();
+  const bool is_shared = has_started_thread.load(std::memory_order_relaxed) ||
+                         (Peek(mutex->__data.__kind) & kBetweenProcesses) != 0;
+  if (lock != nullptr && !is_shared && Peek(mutex->__data.__lock) == 0) [[likely]]
+    return lock(mutex);
+  return LockMutexFor(__builtin_return_address(0), mutex);
+}
+
 STALLPROF_TIMED_HOOK(pthread_mutex_timedlock, kLock, LockMutex<Limit::kDeadline>)
 STALLPROF_TIMED_HOOK(pthread_mutex_clocklock, kLock, LockMutex<Limit::kClockAndDeadline>)
 STALLPROF_TIMED_HOOK(mtx_lock, kLock, LockC11Mutex)

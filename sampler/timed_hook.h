@@ -32,7 +32,7 @@ class NextFunction {
     return origin != Origin::kUnbound ? origin : Search(name);
   }
 
-  // These two only after Bind.
+  // Null and false before Bind.
   template <typename Function = WordFunction>
   Function* function() const {
     return reinterpret_cast<Function*>(function_.load(std::memory_order_relaxed));
