@@ -205,10 +205,11 @@ std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& cal
     }
   }
   std::vector<bool> is_in_openmp(catalog.paths.size());
+  std::vector<bool> is_under_site(catalog.paths.size());
   std::vector<bool> is_inside(catalog.paths.size());
   for (Id path = 0; path < catalog.paths.size(); ++path) {
     const Id parent = catalog.paths[path].parent;
-    is_inside[path] = parent != kNoId && (is_site[parent] || is_inside[parent]);
+    is_under_site[path] = parent != kNoId && (is_site[parent] || is_under_site[parent]);
     const profile::Location& location = catalog.locations[catalog.paths[path].location];
     const Id module = catalog.functions[location.function].module;
     is_in_openmp[path] =
@@ -216,9 +217,7 @@ std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& cal
         ((module != kNoId && profile::IsOpenMpLibrary(catalog.modules[module].name)) ||
          (parent != kNoId && is_in_openmp[parent] &&
           (module == kNoId || IsRuntime(catalog, location))));
-  }
-  for (Id path = 0; path < is_inside.size(); ++path) {
-    if (is_in_openmp[path]) is_inside[path] = true;
+    is_inside[path] = is_under_site[path] || is_in_openmp[path];
   }
   return is_inside;
 }

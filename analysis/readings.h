@@ -25,6 +25,6 @@ struct Reading {
 };
 
 // In order of time. Counters have a reading at each sample, so they can be very many.
-std::vector<Reading> ReadingsOf(const Selection& selection, bool with_counters);
+std::vector<Reading> ReadingsOf(const Selection& selection);
 
 }  // namespace stallprof::analysis

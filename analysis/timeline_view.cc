@@ -85,16 +85,14 @@ class Timeline {
 
 }  // namespace
 
-std::vector<Reading> ReadingsOf(const Selection& selection, bool with_counters) {
+std::vector<Reading> ReadingsOf(const Selection& selection) {
   const profile::Profile& profile = selection.profile();
   Timeline timeline(selection);
   selection.Check(profile::ForEachPoint(profile, [&](const auto& p) { timeline.AddPoint(p); }));
   selection.Check(profile::ForEachLoad(profile, [&](const auto& row) { timeline.AddLoad(row); }));
-  if (with_counters) {
-    selection.Check(profile.ForEachInterval(
-        selection.window(),
-        [&](Id thread, const auto& interval) { timeline.AddInterval(thread, interval); }));
-  }
+  selection.Check(profile.ForEachInterval(selection.window(), [&](Id thread, const auto& interval) {
+    timeline.AddInterval(thread, interval);
+  }));
   return timeline.Take();
 }
 
@@ -108,7 +106,7 @@ Table TimelineView(const Selection& selection) {
                {"name", Type::kText},
                {"value", Type::kNumber},
                {"unit", Type::kText}}};
-  for (const Reading& reading : ReadingsOf(selection, /*with_counters=*/true)) {
+  for (const Reading& reading : ReadingsOf(selection)) {
     const bool is_placed = reading.process != kNoId;
     table.rows.push_back(
         {Seconds(reading.time_ns),

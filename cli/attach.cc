@@ -25,8 +25,7 @@ int Attach(const AttachOptions& options) {
                                attached.threads == 1 ? "" : "s"));
       });
   if (!result.ok() || !result->written.ok()) {
-    PrintError(result.ok() ? result->written : result.status());
-    return kFailure;
+    return Fail(result.ok() ? result->written : result.status());
   }
   if (!options.quiet) PrintFirstScreen(result->directory);
   return 0;

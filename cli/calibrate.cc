@@ -66,8 +66,7 @@ int Calibrate(const CalibrateOptions& options) {
   }
   const absl::StatusOr<diagnose::Measurements> measured = diagnose::Calibrate(*request, Listener());
   if (!measured.ok()) {
-    PrintError(measured.status());
-    return kFailure;
+    return Fail(measured.status());
   }
   if (options.format == "text") {
     std::cerr << '\n';

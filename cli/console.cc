@@ -15,6 +15,7 @@
 #include "cli/commands.h"
 #include "collect/job.h"
 #include "profile/open.h"
+#include "recording/file.h"
 #include "report/units.h"
 
 namespace stallprof::cli {
@@ -36,7 +37,7 @@ bool HoldsMeasurements(const std::string& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
   std::string start(16, ' ');
   std::ifstream(path).read(start.data(), std::ssize(start));
-  return start.starts_with("SQLite format 3") || start.starts_with("stallprof\r\n");
+  return start.starts_with("SQLite format 3") || start.starts_with(recording::kFileMagic.data());
 }
 
 }  // namespace

@@ -26,8 +26,7 @@ int SelfTest(const std::string& format) {
         std::cout.flush();
       });
   if (!verdicts.ok()) {
-    PrintError(verdicts.status());
-    return kFailure;
+    return Fail(verdicts.status());
   }
   if (format != "text") PrintForScripts("self-test", diagnose::VerdictTable(*verdicts), format);
   const int written = FinishOutput(std::cout, "standard output");

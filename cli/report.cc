@@ -71,8 +71,7 @@ int Report(const ReportOptions& options) {
         const analysis::Selection selection = view.is_about_data ? chosen.ForData() : chosen;
         Print(options, view, selection, name);
         if (selection.status().ok()) return FinishOutput(std::cout, "standard output");
-        PrintError(selection.status());
-        return kFailure;
+        return Fail(selection.status());
       });
 }
 

@@ -130,6 +130,8 @@ struct OpenCallRecord {
 static_assert(sizeof(RecordHeader) + sizeof(TallyRecord) == kSlotBytes);
 static_assert(sizeof(RecordHeader) + sizeof(OpenCallRecord) == kSlotBytes);
 
+constexpr std::uint64_t kWorldContext = 1;  // Of MPI_COMM_WORLD.
+
 // What ties a traced call to those of other threads. LinkKind says which fields count.
 struct Link {
   LinkKind kind = LinkKind::kNone;

@@ -22,7 +22,7 @@ struct FileHeader {
   std::array<char, 12> magic;
   std::uint32_t version;
 };
-constexpr FileHeader kFileHeader{{"stallprof\r\n"}, kFormatVersion};
+constexpr FileHeader kFileHeader{kFileMagic, kFormatVersion};
 
 struct ChunkHeader {
   std::uint32_t stored_bytes;

@@ -5,6 +5,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -14,6 +15,7 @@
 
 namespace stallprof::recording {
 
+constexpr std::array<char, 12> kFileMagic{"stallprof\r\n"};
 constexpr std::uint32_t kFormatVersion = 2;
 constexpr std::size_t kMaxChunkBytes = std::size_t{16} << 20;
 

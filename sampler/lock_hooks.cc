@@ -52,12 +52,14 @@ bool HasSoundLimit(const HookedCall& hooked) {
 constexpr int kRobustOrWithPriority = 16 | 32 | 64;
 constexpr int kBetweenProcesses = 128;
 
+[[gnu::always_inline]] inline bool IsFreeAndUnshared(const pthread_mutex_t& mutex) {
+  return !has_started_thread.load(std::memory_order_relaxed) &&
+         (Peek(mutex.__data.__kind) & kBetweenProcesses) == 0 && Peek(mutex.__data.__lock) == 0;
+}
+
 // With one thread glibc locks without an atomic instruction, but does not try without one.
 [[gnu::always_inline]] inline bool IsWorthTrying(const pthread_mutex_t& mutex) {
-  const int kind = Peek(mutex.__data.__kind);
-  return (kind & kRobustOrWithPriority) == 0 &&
-         (has_started_thread.load(std::memory_order_relaxed) || (kind & kBetweenProcesses) != 0 ||
-          Peek(mutex.__data.__lock) != 0);
+  return (Peek(mutex.__data.__kind) & kRobustOrWithPriority) == 0 && !IsFreeAndUnshared(mutex);
 }
 
 template <Limit kLimit>
@@ -123,10 +125,7 @@ constinit std::atomic<bool> has_started_thread = false;
 STALLPROF_HOOK int Hook_pthread_mutex_lock(pthread_mutex_t* mutex) asm("pthread_mutex_lock");
 int Hook_pthread_mutex_lock(pthread_mutex_t* mutex) {
   auto* const lock = next_mutex_lock.function<int(pthread_mutex_t*)>();
-  const bool is_shared = has_started_thread.load(std::memory_order_relaxed) ||
-                         (Peek(mutex->__data.__kind) & kBetweenProcesses) != 0;
-  if (lock != nullptr && !is_shared && Peek(mutex->__data.__lock) == 0) [[likely]]
-    return lock(mutex);
+  if (lock != nullptr && IsFreeAndUnshared(*mutex)) return lock(mutex);
   return LockMutexFor(__builtin_return_address(0), mutex);
 }
 

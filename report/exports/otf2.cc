@@ -193,7 +193,7 @@ void WriteArchive(const analysis::Selection& selection, OTF2_Archive* archive) {
   OTF2_Archive_SetCreator(archive, "stallprof");
   OTF2_Archive_OpenEvtFiles(archive);
   analysis::PlaySlices(selection, calls.lists(), clocks, events);
-  events.AddReadings(analysis::ReadingsOf(selection, /*with_counters=*/true), clocks);
+  events.AddReadings(analysis::ReadingsOf(selection), clocks);
   events.Finish();
   definitions.Write(OTF2_Archive_GetGlobalDefWriter(archive), events.end_ns());
 }

@@ -158,7 +158,6 @@ void Otf2Definitions::WriteRegions() {
 
 // Group 0 lists the ranks' locations, and group n + 1 the members of communicator n.
 void Otf2Definitions::WriteCommunicators() {
-  constexpr std::uint64_t kWorldContext = 1;
   const auto add_group = [this](OTF2_GroupRef number, OTF2_GroupType type,
                                 const std::vector<std::uint64_t>& members) {
     OTF2_GlobalDefWriter_WriteGroup(writer_, number, Text(""), type, OTF2_PARADIGM_MPI,
@@ -167,7 +166,7 @@ void Otf2Definitions::WriteCommunicators() {
   if (!communicators_.empty()) add_group(0, OTF2_GROUP_TYPE_COMM_LOCATIONS, location_of_rank_);
   for (const auto& [context, members] : communicators_) {
     add_group(members.number + 1, OTF2_GROUP_TYPE_COMM_GROUP, members.ranks);
-    const std::string name = context == kWorldContext
+    const std::string name = context == recording::kWorldContext
                                  ? "MPI_COMM_WORLD"
                                  : fmt::format("communicator {}", members.number);
     OTF2_GlobalDefWriter_WriteComm(writer_, members.number, Text(name), members.number + 1,

@@ -208,7 +208,7 @@ void WritePerfetto(const analysis::Selection& selection, std::ostream& out) {
   const analysis::Clocks clocks = analysis::AlignClocks(selection.profile(), calls.lists());
   Perfetto trace(selection.catalog(), calls.lists(), out);
   analysis::PlaySlices(selection, calls.lists(), clocks, trace);
-  for (const analysis::Reading& reading : analysis::ReadingsOf(selection, /*with_counters=*/true)) {
+  for (const analysis::Reading& reading : analysis::ReadingsOf(selection)) {
     if (const std::optional<double> value = reading.Number()) {
       trace.AddReading(reading, clocks.Align(reading.process, reading.time_ns), *value);
     }

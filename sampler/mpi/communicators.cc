@@ -93,7 +93,7 @@ void DescribeWorld() {
   REAL(Comm_size)(world_handle, &world.local_size);
   everyone = {1, recording::kWorld, world.local_size, 0, 1};
   world.peers = &everyone;
-  world.context = 1;
+  world.context = recording::kWorldContext;
 }
 
 const Members& MembersOf(MPI_Group group) {

@@ -155,6 +155,18 @@ class Otf2(ExportCase):
                                            status=2).stderr)
 
 
+class Output(ExportCase):
+    def test_a_runs_own_files_are_not_replaced(self):
+        self.record("true")
+        self.report("summary")
+        run = self.directory / "run"
+        for path in (run / "profile.db", next(run.glob("*.rec"))):
+            before = path.read_bytes()
+            refusal = self.stallprof("export", "run", "--to", "pprof", "-o", path, status=1)
+            self.assertIn("would be lost", refusal.stderr)
+            self.assertEqual(path.read_bytes(), before)
+
+
 class Pandas(ExportCase):
     def test_the_documented_script_finds_the_hot_function(self):
         debians_python = "/usr/bin/python3"
