@@ -37,9 +37,11 @@ class Metrics(Case):
     def test_a_rate_leaves_out_the_time_of_a_pause(self):
         self.need_perf_events()
         self.record("-m", "software", self.build("regions.c", INCLUDE), "paused_faults")
-        rate = self.rows("metrics")["page_faults_per_second"]["value"]
-        self.assertAlmostEqual(rate * self.rows("regions")["after"]["inclusive_seconds"] / 3000, 1,
-                               delta=0.2)
+        seconds = 3000 / self.rows("metrics")["page_faults_per_second"]["value"]
+        # The program's start and end are outside both the pause, of a second, and the region.
+        regions = self.report("regions")
+        self.assertGreater(seconds, 0.8 * regions["rows"][0]["inclusive_seconds"])
+        self.assertLess(seconds, 1.2 * (regions["run"]["wall_seconds"] - 1))
 
     def test_counts_that_miss_most_threads_are_not_given(self):
         self.need_perf_events()
