@@ -7,5 +7,9 @@ add_library(analysis STATIC
   trace/collectives.cc trace/compensation.cc trace/messages.cc trace/replay.cc trace/slices.cc
   trace/trace_view.cc
   waits/history.cc waits/mpi_patterns.cc waits/search.cc waits/thread_patterns.cc waits/totals.cc
-  waits/waits_view.cc)
+  waits/waits_view.cc
+  diff/aligned_rows.cc diff/compared_views.cc diff/diff.cc diff/row_names.cc diff/runs.cc
+  diff/scaling.cc diff/significance.cc
+  page/excerpts.cc page/lanes.cc page/measure.cc page/measures.cc page/place_tree.cc
+  page/rank_blocks.cc page/trace_marks.cc page/tracks.cc)
 target_link_libraries(analysis PUBLIC events profile PRIVATE absl::strings fmt::fmt)

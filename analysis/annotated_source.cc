@@ -34,20 +34,6 @@ const profile::Function* TheFunction(const Selection& selection) {
   return found != nullptr && found->file != kNoId ? found : nullptr;
 }
 
-std::optional<SourceText> ReadSource(const Selection& selection, Id file, Table& table) {
-  absl::StatusOr<SourceText> source = SourceText::Read(selection.catalog().files[file]);
-  if (!source.ok()) {
-    table.notes.emplace_back(source.status().message());
-    return std::nullopt;
-  }
-  const profile::Run& run = selection.catalog().run;
-  if (!run.imported && source->modified_unix_ns > run.start_unix_ns) {
-    table.notes.push_back(fmt::format(
-        "{} was saved after the run began, so its lines may have moved.", source->path));
-  }
-  return *std::move(source);
-}
-
 struct LineCost {
   std::int64_t self_weight = 0;  // With what was inlined there.
   std::int64_t total_weight = 0;
@@ -98,7 +84,7 @@ bool EndsFunction(const std::string& line) {
 
 void AddFile(const Selection& selection, const profile::Function& function, Id file,
              const std::map<std::int64_t, LineCost>& costs, Table& table) {
-  const std::optional<SourceText> source = ReadSource(selection, file, table);
+  const std::optional<SourceText> source = ReadSource(selection, file, table.notes);
   std::set<std::int64_t> shown;
   const std::int64_t last_costly = costs.rbegin()->first;
   const auto show = [&](std::int64_t line, std::int64_t before) {
@@ -131,6 +117,21 @@ void AddFile(const Selection& selection, const profile::Function& function, Id f
 
 }  // namespace
 
+std::optional<SourceText> ReadSource(const Selection& selection, Id file,
+                                     std::vector<std::string>& notes) {
+  absl::StatusOr<SourceText> source = SourceText::Read(selection.catalog().files[file]);
+  if (!source.ok()) {
+    notes.emplace_back(source.status().message());
+    return std::nullopt;
+  }
+  const profile::Run& run = selection.catalog().run;
+  if (!run.imported && source->modified_unix_ns > run.start_unix_ns) {
+    notes.push_back(fmt::format("{} was saved after the run began, so its lines may have moved.",
+                                source->path));
+  }
+  return *std::move(source);
+}
+
 std::optional<Table> AnnotatedSource(const Selection& selection) {
   const profile::Function* function = TheFunction(selection);
   if (function == nullptr || selection.totals().empty()) return std::nullopt;
@@ -159,7 +160,7 @@ std::optional<Table> AnnotatedSource(const Selection& selection) {
 void AddSourceText(const Selection& selection, Table& lines) {
   const profile::Function* function = TheFunction(selection);
   const std::optional<SourceText> source =
-      function == nullptr ? std::nullopt : ReadSource(selection, function->file, lines);
+      function == nullptr ? std::nullopt : ReadSource(selection, function->file, lines.notes);
   const std::size_t file = *lines.IndexOf("file");
   const std::size_t line = *lines.IndexOf("line");
   lines.columns.push_back({"text", Type::kSource, false});

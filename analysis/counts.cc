@@ -110,6 +110,8 @@ Counts& Counts::operator+=(const Counts& other) {
     sampling->steady += other.sampling->steady;
     AddTo(sampling->steady_counters, other.sampling->steady_counters);
   }
+  paused = {paused.seconds + other.paused.seconds, paused.cpu_seconds + other.paused.cpu_seconds,
+            paused.thread_seconds + other.paused.thread_seconds};
   are_exact |= other.are_exact;
   AddTo(seconds, other.seconds);
   AddTo(cpu_seconds, other.cpu_seconds);
@@ -126,7 +128,7 @@ Counts CountsOf(const Selection& selection) {
   const bool is_by_region = !selection.regions().empty();
   if (!is_by_code && !is_by_region) SetThreadClocks(selection, counts);
   if (is_by_code || selection.has_time_filter()) {
-    selection.ForEachInterval([&](const profile::Interval& interval) {
+    selection.ForEachInterval([&](Id /*thread*/, const profile::Interval& interval) {
       counts.Add(catalog, interval);
       if (!is_by_code ||
           (interval.previous_path >= 0 && selection.PassesPath(interval.previous_path))) {
@@ -148,6 +150,13 @@ Counts CountsOf(const Selection& selection) {
     }
   }
   return counts;
+}
+
+Counts CountsOf(const profile::RegionTime& time) {
+  return {.seconds = Seconds(time.wall_ns),
+          .cpu_seconds = Seconds(time.cpu_ns),
+          .thread_seconds = Seconds(time.wall_ns),
+          .are_exact = true};
 }
 
 std::vector<Counts> CountsByThread(const Selection& selection) {
@@ -174,10 +183,7 @@ std::vector<Counts> CountsByRegion(const Selection& selection) {
   }
   for (const profile::RegionTime& time : catalog.region_times) {
     if (!selection.threads()[time.thread]) continue;
-    counts[time.region] += {.seconds = Seconds(time.wall_ns),
-                            .cpu_seconds = Seconds(time.cpu_ns),
-                            .thread_seconds = Seconds(time.wall_ns),
-                            .are_exact = true};
+    counts[time.region] += CountsOf(time);
   }
   return counts;
 }
@@ -189,7 +195,7 @@ std::vector<Counts> CountsByRow(const Selection& selection, const std::vector<Id
   for (const profile::Total& total : selection.all_totals()) {
     if (row_of[total.path] != kNoId) counts[row_of[total.path]].Add(total);
   }
-  selection.ForEachInterval([&](const profile::Interval& interval) {
+  selection.ForEachInterval([&](Id /*thread*/, const profile::Interval& interval) {
     Id row = row_of[interval.path];
     if (row == kNoId) return;
     counts[row].Add(selection.catalog(), interval);

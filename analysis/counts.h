@@ -59,6 +59,9 @@ struct Counts {
 // All that passes the filters, from the most exact source that they allow.
 Counts CountsOf(const Selection& selection);
 
+// Its clocks alone.
+Counts CountsOf(const profile::RegionTime& time);
+
 // By the catalog's ids.
 std::vector<Counts> CountsByThread(const Selection& selection);
 

@@ -12,10 +12,6 @@ namespace {
 
 using Type = Column::Type;
 
-bool IsEstimated(const DataCost& cost) {
-  return 2 * cost.tally.estimated_weight > cost.tally.weight;
-}
-
 // In the order of events::Level, after kUnknown.
 constexpr std::array kLevelKeys = {"l1_share",  "lfb_share",    "l2_share",      "l3_share",
                                    "ram_share", "remote_share", "l3_miss_share", "other_share"};
@@ -112,7 +108,7 @@ std::vector<std::string> DataNotes(const Selection& selection, const std::vector
   }
   constexpr double kNoticeableShare = 0.05;
   if (std::ranges::any_of(costs, [](const DataCost& cost) {
-        return IsEstimated(cost) && cost.share >= kNoticeableShare;
+        return cost.IsEstimated() && cost.share >= kNoticeableShare;
       })) {
     notes.emplace_back(
         "Small blocks are tracked by sample, so their site is estimated from the blocks around "
@@ -156,7 +152,7 @@ Table DataTable(const Selection& selection, const std::vector<DataCost>& costs) 
          shows_latency ? Cell(cost.tally.latency / mean_weight) : Cell(),
          shows_latency ? Cell(cost.tally.latency / weight) : Cell(), OrNull(bucket.bytes),
          OrNull(bucket.blocks), selection.FileCell(bucket.file), Selection::LineCell(bucket.line),
-         OrNull(bucket.site), IsEstimated(cost) ? "estimated" : selection.event().source,
+         OrNull(bucket.site), cost.IsEstimated() ? "estimated" : selection.event().source,
          bucket.size_is_estimated, bucket.uncertain});
   }
   AddLevels(costs, table);

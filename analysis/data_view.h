@@ -17,6 +17,8 @@ struct DataCost {
   double share;  // Of the latency where the event has one, and else of the weight.
   double error;
   std::array<std::int64_t, events::kLevelNames.size()> weight_by_level;
+
+  bool IsEstimated() const { return 2 * tally.estimated_weight > tally.weight; }
 };
 
 // Largest first. The shares add up to 1, with <in cache> as one of the buckets.

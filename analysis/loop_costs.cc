@@ -96,6 +96,20 @@ std::string LoopPlace(const profile::Catalog& catalog, Id loop) {
   return fmt::format("loop at {}:{}", file.substr(file.rfind('/') + 1), location.line);
 }
 
+std::vector<std::string> LoopNames(const profile::Catalog& catalog) {
+  const std::vector<profile::Loop>& loops = catalog.loop_rows.loops;
+  std::vector<std::string> names;
+  std::map<std::string, int> uses;
+  for (Id loop = 0; loop < loops.size(); ++loop) {
+    const Id function = catalog.locations[loops[loop].location].function;
+    ++uses[names.emplace_back(catalog.functions[function].name + ", " + LoopPlace(catalog, loop))];
+  }
+  for (Id loop = 0; loop < loops.size(); ++loop) {
+    if (uses[names[loop]] > 1) names[loop] += fmt::format(" ({:#x})", loops[loop].address);
+  }
+  return names;
+}
+
 std::string PatternText(const profile::Access& access) {
   if (access.pattern != "strided") return access.pattern;
   return access.stride ? fmt::format("strided by {}", *access.stride) : "strided by a variable";

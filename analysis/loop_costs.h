@@ -49,6 +49,9 @@ std::vector<LoopCost> LoopCosts(const Selection& selection);
 // `loop at quake.c:1262`, or `loop at 0x15b20` if there are no lines.
 std::string LoopPlace(const profile::Catalog& catalog, profile::Id loop);
 
+// For each loop, its function and place; and its address, if others have those too.
+std::vector<std::string> LoopNames(const profile::Catalog& catalog);
+
 // As `strided by 256`.
 std::string PatternText(const profile::Access& access);
 

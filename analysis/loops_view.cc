@@ -18,21 +18,6 @@ constexpr double kHotShare = 0.02;
 constexpr std::size_t kMostDetails = 8;
 constexpr std::size_t kNamedCallers = 3;
 
-// The copies that a compiler makes of one loop are told apart by address.
-std::vector<std::string> LoopNames(const profile::Catalog& catalog) {
-  const std::vector<profile::Loop>& loops = catalog.loop_rows.loops;
-  std::vector<std::string> names;
-  std::map<std::string, int> uses;
-  for (Id loop = 0; loop < loops.size(); ++loop) {
-    const Id function = catalog.locations[loops[loop].location].function;
-    ++uses[names.emplace_back(catalog.functions[function].name + ", " + LoopPlace(catalog, loop))];
-  }
-  for (Id loop = 0; loop < loops.size(); ++loop) {
-    if (uses[names[loop]] > 1) names[loop] += fmt::format(" ({:#x})", loops[loop].address);
-  }
-  return names;
-}
-
 // The calls above the function that the loop was written in, innermost first.
 std::vector<std::string> Callers(const Selection& selection, const LoopCost& cost) {
   const profile::Catalog& catalog = selection.catalog();

@@ -38,13 +38,14 @@ struct Metrics::Supply {
   std::string source;
   Counts::Counter counter;  // The times are 0 for a sampled event.
   std::int64_t group = -1;
+  std::int64_t run = 0;
   std::string lack;  // Why there is no number here.
 
   bool TookTurns() const { return counter.running_ns < (1 - kTolerance) * counter.enabled_ns; }
 };
 
 bool Metrics::AreCounted(const profile::Catalog& catalog) {
-  return !catalog.counters.empty() ||
+  return !catalog.counters.empty() || (!catalog.merged_runs.empty() && catalog.events.size() > 1) ||
          std::ranges::count(catalog.events, "hardware", &profile::Event::source) > 1;
 }
 
@@ -85,6 +86,16 @@ std::optional<Id> Metrics::SampledEvent(const std::string& name) const {
     if (!event.counts_time &&
         absl::StrReplaceAll(absl::AsciiStrToLower(event.name), {{"-", "_"}}) == name) {
       return id;
+    }
+  }
+  return std::nullopt;
+}
+
+// In a merged profile, where the counters may be of another run than the time.
+std::optional<double> Metrics::SampledSeconds(const Counts& counts) const {
+  for (Id id = 0; id < counts.events.size() && !catalog_.merged_runs.empty(); ++id) {
+    if (catalog_.events[id].counts_time && counts.events[id].samples >= kFewestSamples) {
+      return Seconds(counts.events[id].weight);
     }
   }
   return std::nullopt;
@@ -142,7 +153,7 @@ std::vector<Metrics::Supply> Metrics::FindSupplies(const events::Formula& formul
     Supply& best = supplies.emplace_back(Supply{name});
     for_each_running(name, [&](const profile::Counter& counter, const Counts::Counter& counted) {
       if (best.group == -1 || names_in_group[counter.group] > names_in_group[best.group]) {
-        best = {name, counter.source, counted, counter.group};
+        best = {name, counter.source, counted, counter.group, counter.run};
       }
     });
     if (best.group != -1) continue;
@@ -176,13 +187,19 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
   // that leaves out much, the counts are scaled to all of it instead.
   const double covered = is_partial ? cpu : enabled;
   const double cut = is_partial ? 1 : coverage;
+  const bool is_from_later_run = is_counted && counted->run != 0;
+  bool mixes_runs = false;
   const auto clock = [&](const std::string& name) -> Value {
+    mixes_runs |= is_from_later_run;
     const auto [measured, in_pauses] =
         name == "seconds"       ? std::pair(counts.seconds, paused.seconds)
         : name == "cpu_seconds" ? std::pair(counts.cpu_seconds, paused.cpu_seconds)
                                 : std::pair(counts.thread_seconds, paused.thread_seconds);
     if (measured) return {std::max(*measured - in_pauses, 0.0) * cut};
-    if (is_counted && name != "thread_seconds") return {covered};
+    std::optional<double> own =
+        is_counted && !is_from_later_run ? std::nullopt : SampledSeconds(counts);
+    if (!own && is_counted) own = covered;
+    if (own && name != "thread_seconds") return {*own};
     return {.reason = "this part of the run has no clock of its own"};
   };
   const auto evaluate = [&](bool scaled) {
@@ -196,7 +213,11 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
       }
       const bool is_scaled = scaled && supply.group != -1 &&
                              (is_partial || supply.group != counted->group || supply.TookTurns());
-      return {supply.counter.value * (is_scaled ? 1e9 * covered / supply.counter.running_ns : 1)};
+      // A run that was slower counted no more for it.
+      const bool is_apart = supply.group != -1 && supply.run != counted->run;
+      mixes_runs |= is_apart;
+      const double whole_ns = is_apart && !is_partial ? supply.counter.enabled_ns : 1e9 * covered;
+      return {supply.counter.value * (is_scaled ? whole_ns / supply.counter.running_ns : 1)};
     });
   };
   const Value value = evaluate(true);
@@ -222,6 +243,7 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
   if (any([](const Supply& s) { return s.source == "estimated"; })) {
     return {value.number, "estimated", false, "its counts are sums of sampling periods"};
   }
+  if (mixes_runs) return {value.number, "estimated", false, "its terms come from different runs"};
   if (is_counted && counts.sampling && !counts.sampling->IsSteady()) {
     return {value.number, "estimated", false,
             "this code runs for less than a sampling period at a time, so its counts are mixed "

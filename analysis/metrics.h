@@ -51,6 +51,7 @@ class Metrics {
   void AddMetric(const profile::Metric& stored, const std::map<std::string, bool>& needs_hardware);
   std::string WhyMissing(const Metric& metric, const std::string& name, bool needs_hardware) const;
   std::optional<profile::Id> SampledEvent(const std::string& name) const;
+  std::optional<double> SampledSeconds(const Counts& counts) const;
   std::vector<Supply> FindSupplies(const events::Formula& formula, const Counts& counts) const;
 
   const profile::Catalog& catalog_;

@@ -133,6 +133,18 @@ std::vector<const Worker*> Speakers(const std::vector<Worker>& workers) {
   return speakers;
 }
 
+double MpiImbalance(const std::vector<Worker>& workers) {
+  const std::vector<const Worker*> speakers = Speakers(workers);
+  const auto inside = [](const Worker* worker) {
+    return Seconds(worker->mpi_ns() - worker->time[CallKind::kMpiIo] - worker->start_ns);
+  };
+  double sum = 0;
+  if (speakers.empty()) return sum;
+  const double least = inside(*std::ranges::min_element(speakers, {}, inside));
+  for (const Worker* worker : speakers) sum += inside(worker) - least;
+  return sum;
+}
+
 std::optional<SlowestRank> FindSlowest(const Selection& selection, const Calls& calls,
                                        const std::vector<Worker>& workers, double span) {
   const std::vector<const Worker*> speakers = Speakers(workers);
@@ -222,10 +234,11 @@ std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& cal
   return is_inside;
 }
 
-std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls) {
+std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls,
+                                                 std::size_t fewest_workers) {
   if (!calls.Notes().empty() || !selection.functions().empty()) return std::nullopt;
   std::vector<Worker> workers = FindWorkers(selection, calls);
-  if (workers.size() < 2) return std::nullopt;
+  if (workers.size() < fewest_workers) return std::nullopt;
   AddStartTimes(calls, workers);
   ParallelFigures figures{.workers = std::ssize(workers)};
   double busy = 0;
@@ -262,6 +275,7 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
   figures.load_balance = busy / most_busy;
   figures.efficiency = busy / span;
   figures.queued_share = queued > 0 ? queued / (queued + running) : 0;
+  figures.mpi_imbalance = MpiImbalance(workers);
   figures.slowest = FindSlowest(selection, calls, workers, span);
   if (figures.has_openmp) figures.region = FindWorstRegion(selection);
   return figures;

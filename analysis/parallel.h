@@ -43,9 +43,10 @@ struct ParallelFigures {
   double openmp_wait = 0;
   double io = 0;
   double blocked = 0;
-  double mpi_start = 0;     // The part of `mpi` in MPI_Init.
-  double openmp_idle = 0;   // The part of `openmp_wait` between regions.
-  double queued_share = 0;  // Of the time that they could run, the part without a core.
+  double mpi_start = 0;      // The part of `mpi` in MPI_Init.
+  double mpi_imbalance = 0;  // The part of `mpi` beyond the least that any rank has.
+  double openmp_idle = 0;    // The part of `openmp_wait` between regions.
+  double queued_share = 0;   // Of the time that they could run, the part without a core.
   // A worker is busy unless it is in MPI or waits for another thread.
   double load_balance = 0;  // The mean of that time over its largest.
   double efficiency = 0;    // Its mean over the length of the run, without MPI_Init.
@@ -55,8 +56,9 @@ struct ParallelFigures {
   double life() const { return compute + mpi + openmp_wait + io + blocked; }
 };
 
-// Nothing if there are no two workers, or the filters are ones that totals cannot follow.
-std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls);
+// Nothing if there are too few workers, or the filters are ones that totals cannot follow.
+std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls,
+                                                 std::size_t fewest_workers = 2);
 
 // For each call path, whether it leads into a timed call whose kind `counts`.
 std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& calls,

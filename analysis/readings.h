@@ -17,14 +17,10 @@ struct Reading {
   Cell value;
   Cell unit;
 
-  std::optional<double> Number() const {
-    if (const auto* count = std::get_if<std::int64_t>(&value)) return static_cast<double>(*count);
-    if (const auto* number = std::get_if<double>(&value)) return *number;
-    return std::nullopt;
-  }
+  std::optional<double> Number() const { return NumberIn(value); }
 };
 
 // In order of time. Counters have a reading at each sample, so they can be very many.
-std::vector<Reading> ReadingsOf(const Selection& selection);
+std::vector<Reading> ReadingsOf(const Selection& selection, bool with_counters = true);
 
 }  // namespace stallprof::analysis

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/metrics.h"
+#include "analysis/page/lanes.h"
 #include "analysis/views.h"
 
 namespace stallprof::analysis {
@@ -65,6 +66,48 @@ std::vector<Row> GatherRows(const Selection& selection) {
 }
 
 }  // namespace
+
+Table LaneRegions(const Selection& selection, const Lanes& lanes) {
+  const profile::Catalog& catalog = selection.catalog();
+  std::map<std::pair<Id, std::string>, Row> rows;
+  const auto row_of = [&](Id thread, Id region) -> Row& {
+    return rows[{lanes.Of(thread), catalog.regions[region].name}];
+  };
+  const auto passes = [&](Id thread, Id region) {
+    return lanes.Of(thread) != kNoId && region != kNoId &&
+           (selection.regions().empty() || selection.regions()[region]);
+  };
+  for (const profile::RegionTime& time : catalog.region_times) {
+    if (!passes(time.thread, time.region)) continue;
+    Row& row = row_of(time.thread, time.region);
+    row.count += time.count;
+    row.exclusive_ns += time.wall_ns;
+    const Id parent = catalog.regions[time.region].parent;
+    if (passes(time.thread, parent)) row_of(time.thread, parent).exclusive_ns -= time.wall_ns;
+    if (IsRecursive(catalog.regions, time.region)) continue;
+    row.inclusive_ns += time.wall_ns;
+    row.counts += CountsOf(time);
+  }
+  for (const profile::Count& count : catalog.counts) {
+    if (!passes(count.thread, count.region) || IsRecursive(catalog.regions, count.region)) continue;
+    row_of(count.thread, count.region).counts.Add(count);
+  }
+  Table table{{{"name", Type::kText},
+               {"region", Type::kText},
+               {"lane", Type::kCount, false},
+               {"count", Type::kCount},
+               {"inclusive_seconds", Type::kSeconds},
+               {"exclusive_seconds", Type::kSeconds}}};
+  std::vector<Counts> counts;
+  for (const auto& [key, row] : rows) {
+    table.rows.push_back({lanes.all()[key.first].name, key.second, std::int64_t{key.first},
+                          row.count, Seconds(row.inclusive_ns),
+                          Seconds(std::max<std::int64_t>(row.exclusive_ns, 0))});
+    counts.push_back(row.counts);
+  }
+  Metrics(selection.profile()).AddColumns(table, counts, /*with_unavailable=*/false);
+  return table;
+}
 
 Table RegionsView(const Selection& selection) {
   const std::vector<Row> rows = GatherRows(selection);

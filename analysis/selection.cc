@@ -218,11 +218,11 @@ void Selection::ForEachHeapSite(Id first_heap, Id last_heap,
   status_.Update(profile_->ForEachHeapSite(first_heap, last_heap, visit));
 }
 
-void Selection::ForEachInterval(absl::FunctionRef<void(const profile::Interval&)> visit) const {
+void Selection::ForEachInterval(absl::FunctionRef<void(Id, const profile::Interval&)> visit) const {
   if (has_data_filter()) return;
   status_.Update(
-      profile_->ForEachInterval(window_, [&](Id /*thread*/, const profile::Interval& interval) {
-        if (PassesPath(interval.path) && PassesRegion(interval.region)) visit(interval);
+      profile_->ForEachInterval(window_, [&](Id thread, const profile::Interval& interval) {
+        if (PassesPath(interval.path) && PassesRegion(interval.region)) visit(thread, interval);
       }));
 }
 
@@ -247,9 +247,13 @@ Selection Selection::ForData() const {
   for (const profile::Total& total : profile_->totals()) {
     samples += total.event == event ? total.tally.samples : 0;
   }
-  Selection on_loads = *this;
-  if (samples >= kEnoughSamples) on_loads.ChooseEvent(event);
-  return on_loads;
+  return samples >= kEnoughSamples ? OfEvent(event) : *this;
+}
+
+Selection Selection::OfEvent(Id event) const {
+  Selection other = *this;
+  other.ChooseEvent(event);
+  return other;
 }
 
 Selection Selection::Without(const std::vector<bool>& paths) const {

@@ -57,6 +57,8 @@ class Selection {
   // and the user named no event.
   Selection ForData() const;
 
+  Selection OfEvent(profile::Id event) const;
+
   // Without the samples on these call paths. Shares stay parts of this selection.
   Selection Without(const std::vector<bool>& paths) const;
 
@@ -74,7 +76,8 @@ class Selection {
   // Whatever the filters say.
   void ForEachHeapSite(profile::Id first_heap, profile::Id last_heap,
                        absl::FunctionRef<void(const profile::HeapSite&)> visit) const;
-  void ForEachInterval(absl::FunctionRef<void(const profile::Interval&)> visit) const;
+  void ForEachInterval(
+      absl::FunctionRef<void(profile::Id thread, const profile::Interval&)> visit) const;
   void Check(const absl::Status& read) const { status_.Update(read); }  // For other readers.
   const absl::Status& status() const { return status_; }
 

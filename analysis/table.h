@@ -1,6 +1,7 @@
 // The answer to a question asked of a profile.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,6 +20,16 @@ Cell OrNull(const std::optional<Value>& value) {
 
 inline Cell OrNull(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
 
+inline std::optional<double> NumberIn(const Cell& cell) {
+  if (const auto* count = std::get_if<std::int64_t>(&cell)) return static_cast<double>(*count);
+  if (const auto* number = std::get_if<double>(&cell)) return *number;
+  return std::nullopt;
+}
+
+inline void AddOnce(const std::string& note, std::vector<std::string>& notes) {
+  if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+}
+
 struct Column {
   enum class Type {
     kText,
@@ -26,7 +37,8 @@ struct Column {
     kSource,  // Text that is wrapped, not shortened. It comes last.
     kCount,
     kNumber,
-    kShare,  // From 0 to 1; a column KEY_error holds the half-width of its 95% interval.
+    kShare,   // From 0 to 1; a column KEY_error holds the half-width of its 95% interval.
+    kChange,  // Relative, so that 1 is twice as much.
     kSeconds,
     kBytes,
     kFlag,
@@ -49,6 +61,13 @@ struct Table {
       if (columns[i].key == key) return i;
     }
     return std::nullopt;
+  }
+
+  // Null if there is no such column, or the cell is of another type.
+  template <typename Value>
+  const Value* Find(const std::vector<Cell>& row, const std::string& key) const {
+    const std::optional<std::size_t> index = IndexOf(key);
+    return index ? std::get_if<Value>(&row[*index]) : nullptr;
   }
 
   // Only for a key that the table has, and a cell that is of that type.

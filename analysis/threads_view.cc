@@ -3,6 +3,7 @@
 
 #include "analysis/calls.h"
 #include "analysis/metrics.h"
+#include "analysis/page/lanes.h"
 #include "analysis/summary.h"
 #include "analysis/views.h"
 
@@ -65,6 +66,39 @@ void AddWallColumns(const Selection& selection, const std::vector<const profile:
 }
 
 }  // namespace
+
+Table LaneTimes(const Selection& selection, const Lanes& lanes) {
+  const profile::Catalog& catalog = selection.catalog();
+  const Calls calls(selection);
+  const std::vector<TimeByKind> times = calls.ByThread();
+  const std::vector<Counts> by_thread = CountsByThread(selection);
+  Table table{{{"name", Type::kText}, {"cpu_seconds", Type::kSeconds}}};
+  if (calls.AreTimed()) {
+    for (const char* key : kWallKeys) table.columns.push_back({key, Type::kSeconds, false});
+  }
+  std::vector<Counts> counts;
+  for (const Lanes::Lane& lane : lanes.all()) {
+    Counts& sum = counts.emplace_back();
+    std::array<std::int64_t, kWallKeys.size()> parts{};
+    std::optional<double> longest;
+    for (const profile::Id id : lane.threads) {
+      sum += by_thread[id];
+      longest = std::max(longest, by_thread[id].seconds);
+      if (lane.threads.size() > 1 && IsIdle(TimesOf(catalog.threads[id]))) continue;
+      std::ranges::transform(parts, SplitWall(catalog.threads[id], times[id]), parts.begin(),
+                             std::plus());
+    }
+    sum.seconds = longest;
+    std::vector<Cell>& row =
+        table.rows.emplace_back(std::vector<Cell>{lane.name, OrNull(sum.cpu_seconds)});
+    for (std::size_t i = 0; row.size() < table.columns.size(); ++i) {
+      table.columns[row.size()].in_text |= parts[i] != 0;
+      row.emplace_back(Seconds(parts[i]));
+    }
+  }
+  Metrics(selection.profile()).AddColumns(table, counts, /*with_unavailable=*/false);
+  return table;
+}
 
 Table ThreadsView(const Selection& selection) {
   const profile::Catalog& catalog = selection.catalog();

@@ -85,11 +85,12 @@ class Timeline {
 
 }  // namespace
 
-std::vector<Reading> ReadingsOf(const Selection& selection) {
+std::vector<Reading> ReadingsOf(const Selection& selection, bool with_counters) {
   const profile::Profile& profile = selection.profile();
   Timeline timeline(selection);
   selection.Check(profile::ForEachPoint(profile, [&](const auto& p) { timeline.AddPoint(p); }));
   selection.Check(profile::ForEachLoad(profile, [&](const auto& row) { timeline.AddLoad(row); }));
+  if (!with_counters) return timeline.Take();
   selection.Check(profile.ForEachInterval(selection.window(), [&](Id thread, const auto& interval) {
     timeline.AddInterval(thread, interval);
   }));

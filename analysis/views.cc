@@ -44,15 +44,21 @@ std::span<const View> Views() {
   return kViews;
 }
 
+const View& ViewNamed(std::string_view name) {
+  return *std::ranges::find(Views(), name, &View::name);
+}
+
 void KeepTop(Table& table, std::size_t count) {
   if (table.rows.size() <= count) return;
   std::vector<std::size_t> kept(table.rows.size());
   std::iota(kept.begin(), kept.end(), 0);
   // No row outweighs the one above it, and among equals the earlier wins, so no gap can open.
   if (table.IndexOf("depth")) {
-    const std::size_t total = *table.IndexOf("total");
+    const std::optional<std::size_t> total = table.IndexOf("total");
+    const std::size_t one = total ? *total : *table.IndexOf("before");
+    const std::size_t other = total ? *total : *table.IndexOf("after");
     std::ranges::stable_sort(kept, std::greater(), [&](std::size_t row) {
-      return std::get<double>(table.rows[row][total]);
+      return std::max(NumberIn(table.rows[row][one]), NumberIn(table.rows[row][other]));
     });
   }
   kept.resize(count);

@@ -25,10 +25,15 @@ struct View {
   Table (*make_from_trace)(const Selection&, const TraceOptions&) = nullptr;
   // What text shows above the table that it is given, if it has rows.
   Table (*make_overview)(const Table&) = nullptr;
+
+  Table Make(const Selection& selection, const TraceOptions& options = {}) const {
+    return make_from_trace == nullptr ? make(selection) : make_from_trace(selection, options);
+  }
 };
 
 // The first is the default.
 std::span<const View> Views();
+const View& ViewNamed(std::string_view name);  // It must exist.
 
 Table SummaryView(const Selection& selection);
 Table FunctionsView(const Selection& selection);

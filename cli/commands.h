@@ -13,6 +13,7 @@ namespace stallprof::cli {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kRegression = 3;
 // As for env(1), so that `run` can be told from its program.
 constexpr int kRunFailure = 125;
 constexpr int kCannotExecute = 126;
@@ -40,15 +41,53 @@ struct AttachOptions {
 
 int Attach(const AttachOptions& options);
 
+struct TableOptions {
+  std::string format = "text";
+  std::optional<std::size_t> top;
+
+  std::optional<std::size_t> MostRows() const {
+    constexpr std::size_t kTextRows = 40;
+    return !top && format == "text" ? kTextRows : top;
+  }
+};
+
 struct ReportOptions {
   SelectionOptions selection;
   std::string view = "summary";
-  std::string format = "text";
-  std::optional<std::size_t> top;
+  TableOptions table;
   bool compensates = false;
 };
 
 int Report(const ReportOptions& options);
+
+struct ViewOptions {
+  std::vector<std::string> profiles;
+  SelectionOptions selection;  // For its filters.
+  std::string output;
+  bool has_source = true;
+};
+
+int View(const ViewOptions& options);
+
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  SelectionOptions selection;  // For its filters.
+  std::string view = "functions";
+  TableOptions table;
+  bool is_per_rank = false;
+  std::optional<std::string> fail_above;
+};
+
+int Diff(const DiffOptions& options);
+
+struct MergeOptions {
+  std::vector<std::string> profiles;
+  std::string directory;
+  bool is_mean = false;
+};
+
+int Merge(const MergeOptions& options);
 
 struct EventsOptions {
   std::vector<std::string> patterns;

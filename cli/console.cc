@@ -51,9 +51,9 @@ void PrintError(const std::string& message) {
   std::cerr << text;
 }
 
-int Fail(const absl::Status& status) {
+int Fail(const absl::Status& status, int exit_code) {
   PrintError(status);
-  return kFailure;
+  return exit_code;
 }
 
 report::Terminal TerminalOf(int descriptor) {
@@ -94,6 +94,15 @@ absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& p
   });
   if (shown != 0) std::cerr << '\r' + std::string(shown, ' ') + '\r';
   return profile;
+}
+
+void PrintTable(const analysis::Table& table, std::size_t all_rows) {
+  const report::Terminal terminal = TerminalOf(STDOUT_FILENO);
+  if (all_rows != 0 || table.notes.empty()) report::WriteText(table, terminal, std::cout);
+  if (table.rows.size() < all_rows) {
+    std::cout << fmt::format(" ({} of {} rows; --top N shows more)\n", table.rows.size(), all_rows);
+  }
+  report::WriteNotes(table.notes, terminal, std::cout);
 }
 
 int FinishOutput(std::ostream& out, const std::string& name) {

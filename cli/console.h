@@ -7,6 +7,7 @@
 #include <ostream>
 #include <string>
 
+#include "cli/commands.h"
 #include "profile/profile.h"
 #include "report/formats.h"
 
@@ -16,13 +17,16 @@ namespace stallprof::cli {
 void PrintError(const std::string& message);
 inline void PrintError(const absl::Status& status) { PrintError(std::string(status.message())); }
 
-// Prints it, and returns the exit code for a failure.
-int Fail(const absl::Status& status);
+// Prints it, and returns `exit_code`.
+int Fail(const absl::Status& status, int exit_code = kFailure);
 
 report::Terminal TerminalOf(int descriptor);
 
 // Shows progress on a terminal, once the work has taken a second.
 absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path);
+
+// As text on standard output, with its notes. It had `all_rows` before it was cut.
+void PrintTable(const analysis::Table& table, std::size_t all_rows);
 
 // Flushes, and returns the exit code: a failure if anything could not be written to `name`.
 int FinishOutput(std::ostream& out, const std::string& name);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/diff/scaling.h"
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -25,11 +26,21 @@ CLI::Option* AddChoice(CLI::App& command, const std::string& name, std::string& 
       ->transform(CLI::IsMember(choices, CLI::ignore_case));
 }
 
-void AddSelection(CLI::App& command, SelectionOptions& options) {
+void AddTable(CLI::App& command, TableOptions& options) {
+  AddChoice(command, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
   command
-      .add_option("PROFILE", options.profile,
-                  "A run's directory or a profile.db (default: the newest run here)")
-      ->type_name("");
+      .add_option("--top", options.top, "Only the N largest rows (default: 40 as text, else all)")
+      ->type_name("N")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+}
+
+std::vector<std::string> ViewNames() {
+  std::vector<std::string> names;
+  for (const analysis::View& view : analysis::Views()) names.emplace_back(view.name);
+  return names;
+}
+
+void AddFilters(CLI::App& command, SelectionOptions& options) {
   command
       .add_option("--event", options.filter.event,
                   "The event to show (default: the first, or for data, mem)")
@@ -53,6 +64,14 @@ void AddSelection(CLI::App& command, SelectionOptions& options) {
        }) {
     option->group("Filters");
   }
+}
+
+void AddSelection(CLI::App& command, SelectionOptions& options) {
+  command
+      .add_option("PROFILE", options.profile,
+                  "A run's directory or a profile.db (default: the newest run here)")
+      ->type_name("");
+  AddFilters(command, options);
 }
 
 CLI::App& AddRun(CLI::App& app, RunOptions& options) {
@@ -106,18 +125,63 @@ CLI::App& AddAttach(CLI::App& app, AttachOptions& options) {
 
 CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App& report = *app.add_subcommand("report", "Show a view of a profile");
-  std::vector<std::string> views;
-  for (const analysis::View& view : analysis::Views()) views.emplace_back(view.name);
-  AddChoice(report, "--view", options.view, views, "What to show (default: summary)");
-  AddChoice(report, "--format", options.format, {"text", "json", "csv"}, "(default: text)");
-  report
-      .add_option("--top", options.top, "Only the N largest rows (default: 40 as text, else all)")
-      ->type_name("N")
-      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  AddChoice(report, "--view", options.view, ViewNames(), "What to show (default: summary)");
+  AddTable(report, options.table);
   report.add_flag("--compensate", options.compensates,
                   "Subtract the measured cost of tracing, in the views of a trace");
   AddSelection(report, options.selection);
   return report;
+}
+
+CLI::App& AddView(CLI::App& app, ViewOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("view", "Write a profile as one HTML file, for a browser");
+  command
+      .add_option("PROFILE", options.profiles,
+                  "A run's directory or a profile.db (default: the newest run here); several are "
+                  "compared")
+      ->type_name("");
+  command.add_option("-o,--output", options.output, "(default: the run's name, with .html)")
+      ->type_name("FILE.html");
+  command.add_flag_callback(
+      "--no-source", [&options] { options.has_source = false; }, "Leave the source text out");
+  AddFilters(command, options.selection);
+  return command;
+}
+
+CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
+  CLI::App& command = *app.add_subcommand("diff", "Compare two profiles");
+  command.add_option("BEFORE", options.before, "A run's directory or a profile.db")
+      ->type_name("")
+      ->required();
+  command.add_option("AFTER", options.after, "Another")->type_name("")->required();
+  std::vector<std::string> views = ViewNames();
+  views.emplace_back(analysis::kScalingView);
+  AddChoice(command, "--view", options.view, views, "What to compare (default: functions)");
+  AddTable(command, options.table);
+  command.add_flag("--per-rank", options.is_per_rank,
+                   "Divide each run's figures by its ranks, if the problem grew with them");
+  command
+      .add_option("--fail-above", options.fail_above,
+                  "Exit with 3 if the total or a marked row grew by more than this")
+      ->type_name("PERCENT");
+  AddFilters(command, options.selection);
+  return command;
+}
+
+CLI::App& AddMerge(CLI::App& app, MergeOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("merge", "Join runs that measured different events, or average repeats");
+  command
+      .add_option("PROFILE", options.profiles,
+                  "Runs of one program, each a directory or a profile.db")
+      ->type_name("")
+      ->required();
+  command.add_option("-o,--output", options.directory, "A new or empty directory for the profile")
+      ->type_name("DIR")
+      ->required();
+  command.add_flag("--mean", options.is_mean, "Average the runs, and keep their spread for diff");
+  return command;
 }
 
 CLI::App& AddEvents(CLI::App& app, EventsOptions& options) {
@@ -226,6 +290,12 @@ int Main(std::vector<std::string> words) {
   AttachOptions attach_options;
   const CLI::App& attach = AddAttach(app, attach_options);
   const CLI::App& report = AddReport(app, report_options);
+  ViewOptions view_options;
+  DiffOptions diff_options;
+  MergeOptions merge_options;
+  const CLI::App& view = AddView(app, view_options);
+  const CLI::App& diff = AddDiff(app, diff_options);
+  const CLI::App& merge = AddMerge(app, merge_options);
   const CLI::App& export_command = AddExport(app, export_options);
   const CLI::App& import_command = AddImport(app, import_request);
   EventsOptions events_options;
@@ -255,6 +325,9 @@ int Main(std::vector<std::string> words) {
   if (attach.parsed()) return Attach(attach_options);
   if (calibrate.parsed()) return Calibrate(calibrate_options);
   if (report.parsed()) return Report(report_options);
+  if (view.parsed()) return View(view_options);
+  if (diff.parsed()) return Diff(diff_options);
+  if (merge.parsed()) return Merge(merge_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);
   if (!run.parsed()) {

@@ -6,6 +6,8 @@
 #include <absl/time/time.h>
 #include <fmt/format.h>
 
+#include <set>
+
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "profile/open.h"
@@ -60,21 +62,38 @@ std::optional<std::int64_t> ParseNanoseconds(const std::string& text) {
 
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
-  const auto fail = [](const absl::Status& status, int exit_code = kFailure) {
-    PrintError(status);
-    return exit_code;
-  };
   const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
-  if (!filter.ok()) return fail(filter.status(), kWrongUsage);
+  if (!filter.ok()) return Fail(filter.status(), kWrongUsage);
   const absl::StatusOr<std::filesystem::path> path =
       options.profile.empty() ? profile::NewestRun(".") : std::filesystem::path(options.profile);
-  if (!path.ok()) return fail(path.status());
+  if (!path.ok()) return Fail(path.status());
   const absl::StatusOr<profile::Profile> profile = OpenWithProgress(*path);
-  if (!profile.ok()) return fail(profile.status());
+  if (!profile.ok()) return Fail(profile.status());
   const absl::StatusOr<analysis::Selection> selection =
       analysis::Selection::Make(*profile, *filter);
-  if (!selection.ok()) return fail(selection.status());
+  if (!selection.ok()) return Fail(selection.status());
   return use(*selection, *path);
+}
+
+int WithRuns(
+    const std::vector<std::string>& profiles, const SelectionOptions& options,
+    absl::FunctionRef<int(const std::vector<analysis::ComparedRun>&, const analysis::Filter&)>
+        use) {
+  const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
+  if (!filter.ok()) return Fail(filter.status(), kWrongUsage);
+  std::vector<analysis::ComparedRun> runs;
+  for (const std::string& path : profiles) {
+    absl::StatusOr<profile::Profile> profile = OpenWithProgress(path);
+    if (!profile.ok()) return Fail(profile.status());
+    absl::StatusOr<std::vector<profile::NamedProfile>> repeats = profile::RepeatsOf(*profile);
+    if (!repeats.ok()) return Fail(repeats.status());
+    runs.push_back({RunName(path), *std::move(profile), *std::move(repeats)});
+  }
+  std::set<std::string> names;
+  for (const analysis::ComparedRun& run : runs) names.insert(run.name);
+  for (std::size_t i = 0; i < runs.size() && names.size() < runs.size(); ++i)
+    runs[i].name = profiles[i];
+  return use(runs, *filter);
 }
 
 }  // namespace stallprof::cli

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/diff/compared_run.h"
 #include "analysis/selection.h"
 
 namespace stallprof::cli {
@@ -24,6 +25,11 @@ struct SelectionOptions {
 // code, or prints an error and returns that error's.
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use);
+
+// The same for several profiles, which `use` has yet to filter.
+int WithRuns(
+    const std::vector<std::string>& profiles, const SelectionOptions& options,
+    absl::FunctionRef<int(const std::vector<analysis::ComparedRun>&, const analysis::Filter&)> use);
 
 // A time that is not negative: seconds, or a number with its units, as in 300ms or 1m30s.
 std::optional<std::int64_t> ParseNanoseconds(const std::string& text);

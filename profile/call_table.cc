@@ -183,10 +183,6 @@ void CallWriter::AddTrace(const std::vector<PackedSamples::Block>& blocks) {
   AddBlocks(trace_, blocks);
 }
 
-void CallWriter::Finish(const CallLists& lists) {
-  CallLists::ForEach(lists, [this](const TableSchema& table, const auto& rows, auto fields) {
-    WriteList(database_, table, rows, fields);
-  });
-}
+void CallWriter::Finish(const CallLists& lists) { WriteCallLists(database_, lists); }
 
 }  // namespace stallprof::profile

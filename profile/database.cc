@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <algorithm>
+
 namespace stallprof::profile {
 
 Database::Database(const std::string& path, Mode mode) {
@@ -12,6 +14,15 @@ Database::Database(const std::string& path, Mode mode) {
   // and NFS may lack.
   Check(sqlite3_open_v2(path.c_str(), &handle_, flags | SQLITE_OPEN_NOMUTEX, "unix-none"));
   Execute("PRAGMA trusted_schema = OFF");
+}
+
+Database::Database(const Blob& image) : Database("", Mode::kInMemory) {
+  const auto size = static_cast<sqlite3_int64>(image.bytes.size());
+  auto* copy = static_cast<unsigned char*>(sqlite3_malloc64(size));
+  if (copy == nullptr) return;
+  std::ranges::copy(image.bytes, copy);
+  Check(sqlite3_deserialize(handle_, "main", copy, size, size,
+                            SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY));
 }
 
 Database::~Database() { sqlite3_close(handle_); }
@@ -31,6 +42,13 @@ std::int64_t Database::Number(const std::string& sql) {
   return number;
 }
 
+Blob Database::Image() {
+  sqlite3_int64 size = 0;
+  const std::unique_ptr<unsigned char, void (*)(void*)> bytes(
+      sqlite3_serialize(handle_, "main", &size, 0), sqlite3_free);
+  return bytes ? Blob{{bytes.get(), bytes.get() + size}} : Blob();
+}
+
 Statement::Statement(Database& database, const std::string& sql) : database_(database) {
   if (!database.status_.ok()) return;
   database.Check(sqlite3_prepare_v2(database.handle_, sql.c_str(), -1, &handle_, nullptr));
@@ -44,6 +62,15 @@ bool Statement::Step() {
   database_.Check(result);
   if (result != SQLITE_ROW) sqlite3_reset(handle_);
   return result == SQLITE_ROW;
+}
+
+void Statement::InsertAll(Statement& select) {
+  while (select.Step()) {
+    for (int i = 0; i < select.ColumnCount(); ++i) {
+      sqlite3_bind_value(handle_, i + 1, sqlite3_column_value(select.handle_, i));
+    }
+    Step();
+  }
 }
 
 int Statement::ColumnCount() const { return sqlite3_column_count(handle_); }

@@ -26,12 +26,14 @@ class Database {
   enum class Mode { kRead, kCreate, kInMemory };
 
   Database(const std::string& path, Mode mode);
+  explicit Database(const Blob& image);  // For reading, from what Image gave.
   ~Database();
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
 
   void Execute(const std::string& sql);
   std::int64_t Number(const std::string& sql);
+  Blob Image();  // As its file would be. Empty if that does not fit in memory.
   const absl::Status& status() const { return status_; }
 
  private:
@@ -73,6 +75,9 @@ class Statement {
     ((index < columns ? ReadAt(index++, values) : void()), ...);
     return true;
   }
+
+  // Runs once for each row of `select`, whose columns are its values.
+  void InsertAll(Statement& select);
 
  private:
   bool Step();

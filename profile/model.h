@@ -124,6 +124,7 @@ struct Counter {
   std::int64_t group = 0;
   std::string name;
   std::string source;
+  std::int64_t run = 0;  // In a profile that joins the events of several.
 };
 
 constexpr std::size_t kMaxGroupCounters = 16;
@@ -159,8 +160,16 @@ struct RegionTime {
   std::int64_t cpu_ns = 0;
 };
 
+struct MergedRun {
+  std::string name;
+  std::string command;
+  std::int64_t start_unix_ns = 0;
+  std::int64_t wall_ns = 0;
+};
+
 struct Catalog {
   Run run;
+  std::vector<MergedRun> merged_runs;  // Empty for a single run.
   std::vector<Event> events;
   std::vector<Process> processes;
   std::vector<Thread> threads;

@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kProfileFile = "profile.db";
-
 absl::StatusOr<Profile> LoadFile(const fs::path& path) {
   // Absolute, because SQLite gives some relative names a meaning of their own.
   return Profile::Load(std::make_unique<Database>(fs::absolute(path), Database::Mode::kRead), path);
@@ -34,24 +32,6 @@ std::optional<fs::path> CachedProfilePath(const fs::path& directory) {
                                       job.st_mtim.tv_sec, job.st_mtim.tv_nsec);
   return (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "stallprof" /
          fmt::format("{:016x}.db", XXH3_64bits(key.data(), key.size()));
-}
-
-// Readers, on any host, see the old file or the whole new one.
-absl::Status BuildFile(const RunFiles& files, const fs::path& path, const Progress& progress) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  const fs::path partial = fs::absolute(path).replace_filename(
-      fmt::format(".{}.{}.{}", path.filename().string(), recording::HostName(), getpid()));
-  fs::remove(partial, error);
-  absl::Status status;
-  {
-    Database database(partial, Database::Mode::kCreate);
-    status = BuildProfile(files, database, progress);
-  }
-  if (status.ok()) fs::rename(partial, path, error);
-  if (status.ok() && error) status = absl::UnavailableError(error.message());
-  fs::remove(partial, error);
-  return status;
 }
 
 absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress& progress) {
@@ -76,7 +56,8 @@ absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress&
     if (is_current || absl::IsFailedPrecondition(profile.status())) return profile;
   }
   for (const fs::path& place : places) {
-    absl::Status built = BuildFile(*files, place, progress);
+    absl::Status built = WriteProfileFile(
+        place, [&](Database& database) { return BuildProfile(*files, database, progress); });
     if (built.ok()) return LoadFile(place);
     if (!absl::IsUnavailable(built)) return built;
   }
@@ -86,6 +67,24 @@ absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress&
 }
 
 }  // namespace
+
+absl::Status WriteProfileFile(const fs::path& path,
+                              absl::FunctionRef<absl::Status(Database&)> fill) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  const fs::path partial = fs::absolute(path).replace_filename(
+      fmt::format(".{}.{}.{}", path.filename().string(), recording::HostName(), getpid()));
+  fs::remove(partial, error);
+  absl::Status status;
+  {
+    Database database(partial, Database::Mode::kCreate);
+    status = fill(database);
+  }
+  if (status.ok()) fs::rename(partial, path, error);
+  if (status.ok() && error) status = absl::UnavailableError(error.message());
+  fs::remove(partial, error);
+  return status;
+}
 
 absl::StatusOr<Profile> OpenProfile(const fs::path& path, const Progress& progress) {
   std::error_code error;

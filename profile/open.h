@@ -11,6 +11,12 @@
 
 namespace stallprof::profile {
 
+constexpr const char* kProfileFile = "profile.db";
+
+// Readers, on any host, see the old file or the whole new one.
+absl::Status WriteProfileFile(const std::filesystem::path& path,
+                              absl::FunctionRef<absl::Status(Database&)> fill);
+
 // For a directory, builds its profile.db unless that is up to date. Where the directory cannot
 // take the file, it goes to the user's cache, or failing that stays in memory.
 absl::StatusOr<Profile> OpenProfile(const std::filesystem::path& path,

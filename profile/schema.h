@@ -11,7 +11,7 @@
 
 namespace stallprof::profile {
 
-constexpr std::int64_t kSchemaVersion = 5;           // PRAGMA user_version
+constexpr std::int64_t kSchemaVersion = 6;           // PRAGMA user_version
 constexpr std::int64_t kApplicationId = 0x53545046;  // "STPF"
 
 constexpr TableSchema kRunTable{
@@ -69,6 +69,8 @@ constexpr TableSchema kCountBlocksTable{"count_blocks", kSampleBlocksTable.colum
 constexpr TableSchema kPointsTable{"points",
                                    "thread_id INTEGER, time_ns INTEGER, name TEXT, value REAL", 2};
 
+constexpr TableSchema kRepeatsTable{"repeats", "data BLOB", 6};
+
 // Calls visit(schema, rows, fields) for each list of a catalog, where fields(row) ties a row's
 // members in the order of the columns.
 template <typename CatalogType, typename Visit>
@@ -117,8 +119,8 @@ void ForEachList(CatalogType& catalog, Visit visit) {
         catalog.fields, [](auto& f) {
           return std::tie(f.bucket, f.name, f.type, f.offset, f.bytes, f.element_bytes);
         });
-  visit({"counters", "group_number INTEGER, name TEXT, source TEXT", 2}, catalog.counters,
-        [](auto& c) { return std::tie(c.group, c.name, c.source); });
+  visit({"counters", "group_number INTEGER, name TEXT, source TEXT, run_number INTEGER", 2},
+        catalog.counters, [](auto& c) { return std::tie(c.group, c.name, c.source, c.run); });
   visit({"counts",
          "thread_id INTEGER, region_id INTEGER, counter_id INTEGER, value INTEGER, "
          "enabled_ns INTEGER, running_ns INTEGER",
@@ -134,6 +136,9 @@ void ForEachList(CatalogType& catalog, Visit visit) {
          "thread_id INTEGER, region_id INTEGER, count INTEGER, wall_ns INTEGER, cpu_ns INTEGER", 2},
         catalog.region_times,
         [](auto& r) { return std::tie(r.thread, r.region, r.count, r.wall_ns, r.cpu_ns); });
+  visit({"merged_runs", "name TEXT, command TEXT, start_unix_ns INTEGER, wall_ns INTEGER", 6},
+        catalog.merged_runs,
+        [](auto& r) { return std::tie(r.name, r.command, r.start_unix_ns, r.wall_ns); });
   LoopRows::ForEach(catalog.loop_rows, visit);
   UsageRows::ForEach(catalog.usage_rows, visit);
 }

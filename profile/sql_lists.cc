@@ -20,4 +20,9 @@ std::string Create(Database& database, const TableSchema& table) {
 Appender::Appender(Database& database, const TableSchema& table)
     : insert_(database, Create(database, table)) {}
 
+void Appender::AddAll(Database& source, const TableSchema& table) {
+  Statement select(source, SelectAll(table));
+  insert_.InsertAll(select);
+}
+
 }  // namespace stallprof::profile

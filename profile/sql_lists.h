@@ -26,6 +26,9 @@ class Appender {
     std::apply([this](const auto&... values) { this->Add(values...); }, fields);
   }
 
+  // In place of Add: the rows that the table has in another profile.
+  void AddAll(Database& source, const TableSchema& table);
+
  private:
   Statement insert_;
   std::int64_t rows_ = 0;

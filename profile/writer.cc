@@ -51,13 +51,20 @@ void AddBlocks(Appender& table, std::span<const PackedSamples::Block> blocks) {
   }
 }
 
+void WriteCallLists(Database& database, const CallLists& lists) {
+  CallLists::ForEach(lists, [&database](const TableSchema& table, const auto& rows, auto fields) {
+    WriteList(database, table, rows, fields);
+  });
+}
+
 ProfileWriter::ProfileWriter(Database& database)
     : database_(Begin(database)),
       samples_(database, kSampleBlocksTable),
       contended_(database, kContendedBlocksTable),
       intervals_(database, kCountBlocksTable),
       points_(database, kPointsTable),
-      heap_sites_(database, kHeapSitesTable) {
+      heap_sites_(database, kHeapSitesTable),
+      repeats_(database, kRepeatsTable) {
   database.Execute("CREATE INDEX heap_sites_by_heap ON heap_sites (heap_id)");
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "profile/call_rows.h"
 #include "profile/database.h"
 #include "profile/field_totals.h"
 #include "profile/model.h"
@@ -41,6 +42,8 @@ class PackedSamples {
 
 void AddBlocks(Appender& table, std::span<const PackedSamples::Block> blocks);
 
+void WriteCallLists(Database& database, const CallLists& lists);
+
 class ProfileWriter {
  public:
   explicit ProfileWriter(Database& database);
@@ -48,6 +51,7 @@ class ProfileWriter {
   void Add(const PackedSamples& packed);
   void AddPoint(Id thread, std::int64_t time_ns, const std::string& name, double value);
   void AddHeapSite(const HeapSite& site);
+  void AddRepeat(const Blob& image) { repeats_.Add(image); }
   absl::Status Finish(const Catalog& catalog);
 
  private:
@@ -57,6 +61,7 @@ class ProfileWriter {
   Appender intervals_;
   Appender points_;
   Appender heap_sites_;
+  Appender repeats_;
   Totals totals_;
   FieldTotals field_totals_;
 };

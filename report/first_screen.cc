@@ -1,3 +1,5 @@
+#include "report/first_screen.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,33 +14,6 @@ namespace stallprof::report {
 namespace {
 
 constexpr std::size_t kLongestCommand = 60;
-
-std::string Counted(std::int64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", FormatCount(count), count == 1 ? one : many);
-}
-
-std::string Headline(const analysis::Selection& selection) {
-  const profile::Catalog& catalog = selection.catalog();
-  const analysis::RunFigures figures = analysis::FiguresOf(selection.profile());
-  std::vector<std::string> parts = {
-      catalog.run.command.empty() ? ""
-                                  : Shorten(Printable(catalog.run.command[0]), kLongestCommand),
-      FormatSeconds(figures.wall_seconds)};
-  if (catalog.run.ranks > 0) parts.push_back(Counted(catalog.run.ranks, "rank", "ranks"));
-  if (figures.processes > std::max<std::int64_t>(catalog.run.ranks, 1)) {
-    parts.push_back(Counted(figures.processes, "process", "processes"));
-  }
-  parts.push_back(Counted(std::ssize(catalog.threads), "thread", "threads"));
-  parts.push_back(Counted(selection.sum().samples, "sample", "samples"));
-  if (selection.event().name != "time" || catalog.events.size() > 1) {
-    parts.back() += " of " + Printable(selection.event().name);
-  }
-  if (figures.overhead && figures.samples > 0) {
-    parts.push_back((figures.overhead_is_bound ? "overhead at least " : "overhead about ") +
-                    FormatPercent(*figures.overhead));
-  }
-  return fmt::format("stallprof: {}", fmt::join(parts, ", "));
-}
 
 std::string TimeLine(const analysis::FirstScreen& screen) {
   const analysis::ThreadTimes& times = screen.times;
@@ -69,26 +44,56 @@ std::string MetricsLine(const analysis::FirstScreen& screen) {
 
 }  // namespace
 
+std::string Headline(const analysis::Selection& selection) {
+  const profile::Catalog& catalog = selection.catalog();
+  const analysis::RunFigures figures = analysis::FiguresOf(selection.profile());
+  std::vector<std::string> parts = {
+      catalog.run.command.empty() ? ""
+                                  : Shorten(Printable(catalog.run.command[0]), kLongestCommand),
+      FormatSeconds(figures.wall_seconds)};
+  if (catalog.run.ranks > 0) parts.push_back(Counted(catalog.run.ranks, "rank", "ranks"));
+  if (figures.processes > std::max<std::int64_t>(catalog.run.ranks, 1)) {
+    parts.push_back(Counted(figures.processes, "process", "processes"));
+  }
+  parts.push_back(Counted(std::ssize(catalog.threads), "thread", "threads"));
+  parts.push_back(Counted(selection.sum().samples, "sample", "samples"));
+  if (selection.event().name != "time" || catalog.events.size() > 1) {
+    parts.back() += " of " + Printable(selection.event().name);
+  }
+  if (figures.overhead && figures.samples > 0) {
+    parts.push_back((figures.overhead_is_bound ? "overhead at least " : "overhead about ") +
+                    FormatPercent(*figures.overhead));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::vector<std::string> ScreenLines(const analysis::Selection& selection,
+                                     const analysis::FirstScreen& screen) {
+  std::vector<std::string> lines;
+  if (screen.parallel) {
+    lines = ParallelLines(*screen.parallel);
+  } else if (screen.times.user + screen.times.kernel > 0 && selection.catalog().HasClocks()) {
+    lines.push_back(TimeLine(screen));
+  }
+  if (!screen.metrics.empty()) lines.push_back(MetricsLine(screen));
+  if (selection.sum().samples > 0 && selection.event().counts_time && screen.unknown_share < 1) {
+    lines.push_back(
+        fmt::format("CPU        {:.0f}% waiting for data, {:.0f}% not waiting, {:.0f}% unknown",
+                    100 * std::max(1 - screen.no_wait_share - screen.unknown_share, 0.0),
+                    100 * screen.no_wait_share, 100 * screen.unknown_share));
+  }
+  return lines;
+}
+
 void WriteFirstScreen(const analysis::Selection& selection, const std::string& profile_name,
                       const Terminal& terminal, std::ostream& out) {
   const analysis::FirstScreen screen = analysis::MakeFirstScreen(selection);
   const auto say = [&](const std::string& text, std::size_t indent = 0) {
     out << Wrap(text, terminal.width, indent);
   };
-  say(Headline(selection), 11);
-  if (screen.parallel) {
-    for (const std::string& line : ParallelLines(*screen.parallel)) say(line, 11);
-  } else if (screen.times.user + screen.times.kernel > 0 && selection.catalog().HasClocks()) {
-    say(TimeLine(screen), 11);
-  }
-  if (!screen.metrics.empty()) say(MetricsLine(screen), 11);
+  say("stallprof: " + Headline(selection), 11);
+  for (const std::string& line : ScreenLines(selection, screen)) say(line, 11);
   if (selection.sum().samples > 0) {
-    if (selection.event().counts_time && screen.unknown_share < 1) {
-      say(fmt::format("CPU        {:.0f}% waiting for data, {:.0f}% not waiting, {:.0f}% unknown",
-                      100 * std::max(1 - screen.no_wait_share - screen.unknown_share, 0.0),
-                      100 * screen.no_wait_share, 100 * screen.unknown_share),
-          11);
-    }
     if (!screen.data.rows.empty()) WriteText(screen.data, terminal, out << '\n');
     if (!screen.code.rows.empty()) WriteText(screen.code, terminal, out << '\n');
   }
@@ -99,8 +104,9 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
   for (const Remedy& remedy : remedies) say(remedy.text);
   WriteNotes(analysis::GeneralNotes(selection), terminal, out);
   WriteNotes(screen.notes, terminal, out);
-  out << "More: stallprof report " << Printable(ShellQuoted(profile_name)) << " --view "
-      << (remedies.empty() ? "tree" : remedies[0].view) << '\n';
+  out << fmt::format("More: stallprof report {0} --view {1}\n      stallprof view {0}\n",
+                     Printable(ShellQuoted(profile_name)),
+                     remedies.empty() ? "tree" : remedies[0].view);
 }
 
 }  // namespace stallprof::report

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/diff/diff.h"
 #include "analysis/selection.h"
 #include "analysis/table.h"
 
@@ -15,6 +16,8 @@ struct Terminal {
   std::size_t width;
   bool colour;
 };
+
+std::string Heading(const analysis::Column& column);
 
 // Names are shortened to fit the width.
 void WriteText(const analysis::Table& table, const Terminal& terminal, std::ostream& out);
@@ -26,6 +29,9 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
 
 void WriteJson(std::string_view view, const analysis::Table& table,
                const analysis::Selection& selection, std::ostream& out);
+void WriteDiffJson(std::string_view view, const analysis::Difference& difference,
+                   const profile::Profile& before, const profile::Profile& after,
+                   std::ostream& out);
 // For a table that is about a machine, and has no profile behind it.
 void WriteMachineJson(std::string_view view, std::string_view cpu, const analysis::Table& table,
                       std::ostream& out);

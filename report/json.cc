@@ -1,26 +1,11 @@
-#include <nlohmann/json.hpp>
-
 #include "analysis/summary.h"
 #include "report/formats.h"
+#include "report/json_values.h"
 
 namespace stallprof::report {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kSchema = 1;
-
-Json ToJson(const analysis::Cell& cell) {
-  return std::visit(
-      []<typename Value>(const Value& value) {
-        if constexpr (std::is_same_v<Value, std::monostate>) {
-          return Json();
-        } else {
-          return Json(value);
-        }
-      },
-      cell);
-}
 
 Json RunJson(const profile::Profile& profile) {
   const profile::Catalog& catalog = profile.catalog();
@@ -45,10 +30,6 @@ Json RunJson(const profile::Profile& profile) {
           {"events", events}};
 }
 
-std::string Dump(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 // Row by row, so that a large tree is never held twice.
 void WriteRowsAndNotes(const analysis::Table& table, std::ostream& out) {
   out << R"("rows":[)";
@@ -69,11 +50,44 @@ void WriteHead(std::string_view view, const char* key, std::string_view value, s
 
 }  // namespace
 
+Json ToJson(const analysis::Cell& cell) {
+  return std::visit(
+      []<typename Value>(const Value& value) {
+        if constexpr (std::is_same_v<Value, std::monostate>) {
+          return Json();
+        } else {
+          return Json(value);
+        }
+      },
+      cell);
+}
+
+std::string Dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 void WriteJson(std::string_view view, const analysis::Table& table,
                const analysis::Selection& selection, std::ostream& out) {
   WriteHead(view, "event", selection.event().name, out);
   out << R"("run":)" << Dump(RunJson(selection.profile())) << ",\n";
   WriteRowsAndNotes(table, out);
+}
+
+void WriteDiffJson(std::string_view view, const analysis::Difference& difference,
+                   const profile::Profile& before, const profile::Profile& after,
+                   std::ostream& out) {
+  WriteHead(view, "event", difference.event, out);
+  Json total;
+  if (const std::optional<analysis::Change>& sum = difference.total) {
+    total = {{"before", ToJson(analysis::OrNull(sum->before))},
+             {"after", ToJson(analysis::OrNull(sum->after))},
+             {"change", ToJson(analysis::OrNull(sum->Relative()))},
+             {"significant", sum->is_significant}};
+  }
+  out << R"("baseline":)" << Dump(RunJson(before)) << ",\n"
+      << R"("run":)" << Dump(RunJson(after)) << ",\n"
+      << R"("measure":)" << Dump(difference.measure) << R"(,"total":)" << Dump(total) << ",\n";
+  WriteRowsAndNotes(difference.table, out);
 }
 
 void WriteMachineJson(std::string_view view, std::string_view cpu, const analysis::Table& table,

@@ -29,17 +29,10 @@ struct TextColumn {
   std::size_t width = 0;
 };
 
-// The cell under `key` in a row, if the table has that column and the cell is of this type.
-template <typename Value>
-const Value* Find(const Table& table, const std::vector<Cell>& row, const std::string& key) {
-  const std::optional<std::size_t> index = table.IndexOf(key);
-  return index ? std::get_if<Value>(&row[*index]) : nullptr;
-}
-
 // The mark of a figure that was not measured as it stands.
 std::string Tilde(const Table& table, const std::vector<Cell>& row, const Column& column) {
-  const auto* source = Find<std::string>(table, row, "source");
-  const auto* metrics = Find<std::string>(table, row, "estimated_metrics");
+  const auto* source = table.Find<std::string>(row, "source");
+  const auto* metrics = table.Find<std::string>(row, "estimated_metrics");
   const bool is_estimate =
       (source != nullptr && *source == "estimated" &&
        (column.type == Type::kShare || column.key == "value")) ||
@@ -50,7 +43,7 @@ std::string Tilde(const Table& table, const std::vector<Cell>& row, const Column
 std::string FormatShare(const Table& table, const std::vector<Cell>& row, const Column& column,
                         double share) {
   std::string text = Tilde(table, row, column) + FormatPercent(share);
-  const auto* error = Find<double>(table, row, column.key + "_error");
+  const auto* error = table.Find<double>(row, column.key + "_error");
   if (error == nullptr || *error == 0 || column.key == "total") return text;
   return fmt::format("{} ± {:.{}f}", text, 100 * *error, *error < 0.0095 ? 1 : 0);
 }
@@ -62,13 +55,13 @@ std::string FormatInteger(const Table& table, const std::vector<Cell>& row, cons
       column.key == "tag") {
     return std::to_string(value);
   }
-  if (const auto* error = Find<std::int64_t>(table, row, column.key + "_error");
+  if (const auto* error = table.Find<std::int64_t>(row, column.key + "_error");
       error != nullptr && value != 0 && *error > value / 200) {
     if (column.type != Type::kBytes) return "~" + FormatCount(value);
     return FormatBytes(static_cast<double>(value)) + " ± " +
            FormatBytes(static_cast<double>(*error));
   }
-  const auto* estimated = Find<bool>(table, row, "size_estimated");
+  const auto* estimated = table.Find<bool>(row, "size_estimated");
   const bool is_size = column.key == "bytes" || column.key == "blocks";
   return (is_size && estimated != nullptr && *estimated ? "~" : "") +
          (column.type == Type::kBytes ? FormatBytes(static_cast<double>(value))
@@ -79,34 +72,28 @@ std::string FormatCell(const Table& table, const std::vector<Cell>& row, std::si
   const Column& column = table.columns[index];
   if (const auto* text = std::get_if<std::string>(&row[index])) {
     if (column.type != Type::kFile) return Printable(*text);
-    const auto* line = Find<std::int64_t>(table, row, "line");
+    const auto* line = table.Find<std::int64_t>(row, "line");
     return Printable(text->substr(text->rfind('/') + 1)) +
            (line == nullptr ? "" : fmt::format(":{}", *line));
   }
   if (const auto* integer = std::get_if<std::int64_t>(&row[index])) {
     return FormatInteger(table, row, column, *integer);
   }
+  if (column.key == "significant") return row[index] == Cell(true) ? "*" : "";
   const auto* number = std::get_if<double>(&row[index]);
   if (number == nullptr) return column.if_null;
   if (column.type == Type::kShare) return FormatShare(table, row, column, *number);
+  if (column.type == Type::kChange) return FormatChange(*number);
   // The start of something that lasts microseconds must be as fine.
   if (column.key == "time" && table.IndexOf("seconds")) return fmt::format("{:.6f}", *number);
   return column.type == Type::kSeconds ? FormatSeconds(*number)
                                        : Tilde(table, row, column) + FormatNumber(*number);
 }
 
-std::string Heading(const Column& column) {
-  if (column.key == "weight") return column.type == Type::kSeconds ? "time" : "events";
-  if (column.key == "static_flops_per_access") return "static FP/access";
-  if (column.key == "bytes") return "size";
-  if (column.type == Type::kFile) return "where";
-  return absl::StrReplaceAll(column.key, {{"_seconds", ""}, {"_share", ""}, {"_per_", "/"}});
-}
-
 // Deep trees start again at the left edge, with the depth in front.
 std::string Indent(const Table& table, const std::vector<Cell>& row) {
   constexpr std::int64_t kLevels = 24;
-  const auto* depth = Find<std::int64_t>(table, row, "depth");
+  const auto* depth = table.Find<std::int64_t>(row, "depth");
   if (depth == nullptr) return {};
   const std::string spaces(*depth % kLevels, ' ');
   return *depth < kLevels ? spaces : fmt::format("{}[{}] ", spaces, *depth);
@@ -175,6 +162,15 @@ std::string RowText(const std::vector<TextColumn>& columns, std::size_t row) {
 }
 
 }  // namespace
+
+std::string Heading(const Column& column) {
+  if (column.key == "weight") return column.type == Type::kSeconds ? "time" : "events";
+  if (column.key == "static_flops_per_access") return "static FP/access";
+  if (column.key == "bytes") return "size";
+  if (column.key == "significant") return "";
+  if (column.type == Type::kFile) return "where";
+  return absl::StrReplaceAll(column.key, {{"_seconds", ""}, {"_share", ""}, {"_per_", "/"}});
+}
 
 void WriteText(const Table& table, const Terminal& terminal, std::ostream& out) {
   std::vector<TextColumn> columns = Lay(table);

@@ -47,6 +47,12 @@ std::string FormatPercent(double share) {
   return fmt::format("{:.{}f}%", 100 * share, share > 0 && share < 0.0995 ? 1 : 0);
 }
 
+std::string FormatChange(double change) { return fmt::format("{:+.0f}%", 100 * change); }
+
+std::string Counted(std::int64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", FormatCount(count), count == 1 ? one : many);
+}
+
 std::string ProcessName(const profile::Process& process) {
   return Printable(fmt::format(
       "{}{} (pid {} on {})", process.rank ? fmt::format("rank {}: ", *process.rank) : "",

@@ -1,0 +1,16 @@
+// The tables of calls in a merged profile.
+#pragma once
+
+#include <span>
+
+#include "profile/merge/part.h"
+
+namespace stallprof::profile {
+
+// With the trace.
+absl::Status CopyCalls(const Profile& first, Database& merged);
+
+// Without a trace, which has no mean.
+absl::Status AverageCalls(std::span<const Part> repeats, Database& merged);
+
+}  // namespace stallprof::profile
