@@ -16,6 +16,7 @@ import against_peers
 import footprint
 import mpi_costs
 import unit_costs
+import viewer
 from suite import ROOT, Suite, print_table
 from workloads import WORKLOADS
 
@@ -29,7 +30,7 @@ def ranks(suite: Suite) -> None:
 PARTS: dict[str, Callable[[Suite], None]] = {
     "hot-paths": unit_costs.hot_paths, "sample": unit_costs.one_sample,
     "start-up": unit_costs.start_up, "memory": footprint.memory, "threads": footprint.threads,
-    "mpi": mpi_costs.calls, "hpcc": mpi_costs.against_monitoring,
+    "mpi": mpi_costs.calls, "hpcc": mpi_costs.against_monitoring, "viewer": viewer.large_page,
 }
 
 

@@ -6,7 +6,9 @@ if(NOT TARGET GTest::gmock OR NOT Python3_FOUND)
 endif()
 
 add_executable(unit_tests
+  analysis/measure_test.cc
   analysis/metrics_test.cc
+  analysis/significance_test.cc
   binary/aarch64_decoder_test.cc
   binary/aarch64_loops_test.cc
   binary/aarch64_objdump_test.cc

@@ -20,13 +20,13 @@ FLAGS = ("--headless --disable-gpu --disable-quic --no-first-run --disable-backg
 LAPTOP = {"width": 1366, "height": 768, "deviceScaleFactor": 1, "mobile": False}
 
 
-def start_browser():
+def start_browser(*flags):
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (webdriver and chromium and driver):
         raise unittest.SkipTest("Chromium, its driver or Selenium is not installed")
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
-    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+    for flag in FLAGS + list(flags) + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     browser = webdriver.Chrome(service=Service(driver), options=options)

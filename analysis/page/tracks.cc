@@ -40,8 +40,7 @@ std::vector<Reading> HeapReadings(const Selection& selection) {
   for (const std::vector<Cell>& row : growth.rows) {
     if (growth.Get<std::string>(row, "name") != "<whole heap>") break;
     readings.push_back({std::llround(1e9 * growth.Get<double>(row, "time")), kNoId, kNoId, "load",
-                        "live heap of all processes, estimated", growth.At(row, "live_bytes"),
-                        "bytes"});
+                        "whole heap, estimated", growth.At(row, "live_bytes"), "bytes"});
   }
   return readings;
 }

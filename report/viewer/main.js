@@ -37,7 +37,7 @@ function showProfile(data) {
     Ranks: ranksTab,
     Roofline: rooflineTab,
     ...(run.tables.mpi.rows.length > 0 && { MPI: mpiTab }),
-    ...(run.groups.length > 1 && { Topology: topologyTab }),
+    ...(run.groups.length > 1 && run.groups[0].firstRank !== null && { Topology: topologyTab }),
     Tables: tablesTab,
   };
   const tabs = Object.fromEntries(

@@ -3,26 +3,14 @@
 No hardware made them. synthetic_loads.c says what they hold.
 """
 
-from tests.harness import SKIPPED, STALLPROF, TESTS, Case
+from tests.events import synthetic
+from tests.harness import Case
 
 MATRIX = "make_matrix < main"
 
 
 class Synthetic(Case):
-    def run_on(self, machine, *options, without=None, program="synthetic_loads.c"):
-        for line in (TESTS / "events/sysfs" / machine).read_text().splitlines():
-            name, content = line.split(maxsplit=1)
-            if without is None or not name.endswith(without):
-                (self.directory / "sys" / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.directory / "sys" / name).write_text(content + "\n")
-        result = self.execute(
-            self.build("synthetic_pmu.c"), STALLPROF, "run", "-o", "run", *options,
-            self.build(program), status=None,
-            env={"STALLPROF_SYSFS": str(self.directory / "sys"), "COLUMNS": "200"})
-        if result.returncode == SKIPPED:
-            self.skipTest("this kernel cannot hand system calls to another process")
-        self.assertEqual(result.returncode, 0, result.stderr)
-        return result
+    run_on = synthetic.run_on
 
     def check_loads(self, with_callers):
         report = self.report("data")

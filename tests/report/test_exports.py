@@ -1,11 +1,13 @@
 """Each export, read back by its format's own tool."""
 
+import base64
 import re
 import shutil
 import subprocess
 from collections import Counter, defaultdict, namedtuple
 
 from tests import mpi
+from tests.browser import start_browser
 from tests.harness import TESTS, Case
 
 DELAY = 0.3
@@ -29,6 +31,28 @@ class ExportCase(Case):
         rows = self.report("functions")["rows"]
         (row,) = [row for row in rows if row["name"] == function]
         return row[share] * sum(row["weight"] for row in rows)
+
+
+class Speedscope(ExportCase):
+    def test_it_reads_folded_stacks_with_the_same_totals(self):
+        page = TESTS.parent / "node_modules/speedscope/dist/release/index.html"
+        if not page.exists():
+            self.skipTest("speedscope is not installed: run `npm ci`")
+        self.record_inlined()
+        folded = self.stallprof("export", "run", "--to", "folded").stdout
+        loader = self.directory / "load.js"
+        loader.write_text("speedscope.loadFileFromBase64('run.folded', "
+                          f"'{base64.b64encode(folded.encode()).decode()}')")
+        browser = start_browser("--enable-unsafe-swiftshader")  # It needs WebGL.
+        self.addCleanup(browser.quit)
+        browser.get(f"{page.as_uri()}#localProfilePath={loader}&view=sandwich")
+        self.wait_until(lambda: browser.find_elements("css selector", "td"))
+        table = browser.find_element("css selector", "body").text
+        for function in ("main", "inner"):
+            row = re.search(rf"([\d,]+) \(\S+\)\s+([\d,]+) \(\S+\)\s+{function}\b", table)
+            for number, share in zip(row.groups(), ("total", "self")):
+                self.assertAlmostEqual(int(number.replace(",", "")) / 1e6,
+                                       self.seconds(function, share), places=4)
 
 
 class Pprof(ExportCase):

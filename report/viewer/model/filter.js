@@ -93,3 +93,14 @@ export function lanesOfGroups(run, isWanted) {
   const wanted = run.groups.map(isWanted);
   return rangesText(run.lanes.flatMap(({ group }, lane) => (wanted[group] ? [lane] : [])));
 }
+
+/**
+ * The same for the groups that have a rank in some ranges.
+ * @param {Run} run
+ * @param {number[][]} ranges
+ */
+export function lanesOfRanks(run, ranges) {
+  return lanesOfGroups(run, ({ firstRank, lastRank }) =>
+    ranges.some(([first, last]) => first <= (lastRank ?? 0) && last >= (firstRank ?? 0)),
+  );
+}

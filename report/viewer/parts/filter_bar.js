@@ -2,7 +2,7 @@
 import {
   chosenRanks,
   currentFilter,
-  lanesOfGroups,
+  lanesOfRanks,
   parseRanges,
   rangesText,
 } from "../model/filter.js";
@@ -54,18 +54,14 @@ function ranksField(run) {
   const filter = currentFilter(run);
   const value = filter.lanes ? rangesText([...chosenRanks(run, filter)]) : "";
   return filterField("ranks", value, "all", (text) => {
-    const lanes = lanesOfGroups(run, ({ firstRank, lastRank }) =>
-      (parseRanges(text) ?? []).some(
-        ([first, last]) => first <= (lastRank ?? 0) && last >= (firstRank ?? 0),
-      ),
-    );
+    const lanes = lanesOfRanks(run, parseRanges(text) ?? []);
     return lanes === "" && text !== ""
       ? "Give ranks of this run, such as 3 or 0,4-7."
       : setState({ lanes });
   });
 }
 
-export function clearFilter() {
+function clearFilter() {
   setState({ from: null, until: null, lanes: null });
 }
 

@@ -110,6 +110,7 @@ export function grid(options) {
         "tr",
         {
           id: row.key === selected ? `selected-${id}` : null,
+          "data-place": row.key === selected ? selected : null,
           "aria-level": depth + 1,
           "aria-expanded": isOpen,
           "aria-selected": row.key === selected,

@@ -1,7 +1,7 @@
 // Draws the timeline's lanes: samples by function, and under them the traced calls by kind.
 import { CATEGORY_COLOURS, REST_COLOUR, categoryColour } from "./colours.js";
 import { secondsText } from "./format.js";
-import { themeColour } from "./heat_map.js";
+import { themeColour } from "./canvas.js";
 /** @import { Run } from "../model/run.js" */
 
 /**
@@ -16,6 +16,7 @@ import { themeColour } from "./heat_map.js";
  */
 
 const MOST_ARROWS = 300;
+const CATEGORIES = CATEGORY_COLOURS.length + 1;
 
 /** @type {[string, RegExp, string][]} */
 export const CALL_FAMILIES = [
@@ -46,7 +47,17 @@ export function sampleLength(measure, entry) {
 }
 
 /**
- * In each column of pixels, the colours are stacked by their parts of it.
+ * The mean length of a sample.
+ * @param {Measure} measure
+ */
+export function samplePeriod(measure) {
+  const { weight } = measure.entries;
+  return measure.isInSeconds ? weight.reduce((sum, part) => sum + part, 0) / weight.length : 0;
+}
+
+/**
+ * The colours are stacked by their parts of each column. A column is wide enough for several
+ * samples, unless each sample is wide enough to be seen alone.
  * @param {Chart} chart
  * @param {Measure} measure
  * @param {ArrayLike<number>} categoryOfSpot
@@ -54,45 +65,47 @@ export function sampleLength(measure, entry) {
  */
 export function drawSamples(chart, measure, categoryOfSpot, height) {
   const { lane, time, spot } = measure.entries;
-  const categories = CATEGORY_COLOURS.length + 1;
-  const covers = new Float32Array(chart.width * categories);
+  const pixels = xOfTime(chart, chart.from + samplePeriod(measure)) - chart.left;
+  const step = pixels < 5 ? Math.max(Math.ceil(5 * pixels), 2) : 1;
+  const columns = Math.floor(chart.width / step);
+  const covers = new Float32Array(columns * CATEGORIES);
+  /** @param {number} at */
+  const columnOf = (at) => (columns * (at - chart.from)) / (chart.until - chart.from);
   for (let i = 0, end = 0; i < lane.length; i = end) {
     const top = chart.tops.get(lane[i]);
     while (lane[end] === lane[i]) end++;
     if (top === undefined) continue;
     covers.fill(0);
     for (let at = i; at < end; at++) {
-      const right = xOfTime(chart, time[at]) - chart.left;
-      const left = measure.isInSeconds
-        ? xOfTime(chart, time[at] - sampleLength(measure, at)) - chart.left
-        : right - 1;
-      for (let x = Math.max(Math.floor(left), 0); x < Math.min(right, chart.width); x++) {
-        covers[x * categories + categoryOfSpot[spot[at]]] +=
+      const right = columnOf(time[at]);
+      const left = measure.isInSeconds ? columnOf(time[at] - sampleLength(measure, at)) : right - 1;
+      for (let x = Math.max(Math.floor(left), 0); x < Math.min(right, columns); x++) {
+        covers[x * CATEGORIES + categoryOfSpot[spot[at]]] +=
           Math.min(right, x + 1) - Math.max(left, x);
       }
     }
-    drawCovers(chart, covers, categories, top, height, categoryColour);
+    drawCovers(chart, covers, top, height);
   }
 }
 
 /**
  * @param {Chart} chart
  * @param {Float32Array} covers By column and category.
- * @param {number} categories
  * @param {number} top
  * @param {number} height
- * @param {(category: number) => string} colourOf
  */
-function drawCovers({ pen, left, width }, covers, categories, top, height, colourOf) {
-  const filled = new Float32Array(width);
-  const sums = filled.map((_, x) =>
-    covers.subarray(x * categories, (x + 1) * categories).reduce((sum, part) => sum + part, 0),
-  );
-  for (let category = 0; category < categories; category++) {
-    pen.fillStyle = colourOf(category);
-    for (let x = 0; x < width; x++) {
-      const part = (height * covers[x * categories + category]) / Math.max(sums[x], 1);
-      if (part > 0) pen.fillRect(left + x, top + height - (filled[x] += part), 1, part);
+function drawCovers({ pen, left, width }, covers, top, height) {
+  const filled = new Float32Array(covers.length / CATEGORIES);
+  const sums = filled.slice();
+  covers.forEach((part, i) => (sums[Math.floor(i / CATEGORIES)] += part));
+  /** @param {number} x */
+  const edge = (x) => left + Math.round((width * x) / filled.length);
+  for (let category = 0; category < CATEGORIES; category++) {
+    pen.fillStyle = categoryColour(category);
+    for (let x = 0; x < filled.length; x++) {
+      const part = (height * covers[x * CATEGORIES + category]) / Math.max(sums[x], 1);
+      if (part > 0)
+        pen.fillRect(edge(x), top + height - (filled[x] += part), edge(x + 1) - edge(x), part);
     }
   }
 }

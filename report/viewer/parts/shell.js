@@ -46,7 +46,7 @@ function pageParts({ title, tabs, controls }) {
 
 /** @param {Element} row */
 function selectionMark(row) {
-  return `${row.id} ${row.getAttribute("aria-level")} ${row.querySelector(".label")?.textContent}`;
+  return `${row.id} ${row.getAttribute("data-place")}`;
 }
 
 /**

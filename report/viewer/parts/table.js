@@ -133,6 +133,9 @@ export function tableView(id, table, { keep = () => true, target, hasAllColumns 
       !column.key.endsWith("_error") &&
       rows.some((row) => cellText(row, column) !== ""),
   );
+  const longTexts = columns.filter((column) =>
+    rows.some((row) => cellText(row, column).length > 30),
+  );
   const order = stateOf(`sort-${id}`);
   const sorted = columns.find(({ key }) => key === order.replace(/^-/, ""));
   if (sorted) sortRows(rows, sorted.key, order === sorted.key ? 1 : -1);
@@ -195,7 +198,7 @@ export function tableView(id, table, { keep = () => true, target, hasAllColumns 
     rows.length > 0 &&
       html(
         "table",
-        { id: `table-${id}`, class: "table" },
+        { id: `table-${id}`, class: "table", style: `--long-texts:${longTexts.length || 1}` },
         html("thead", {}, html("tr", {}, headings)),
         body,
       ),

@@ -3,8 +3,8 @@ import { chosenGroups } from "../model/filter.js";
 import { forEachEntry } from "../model/sums.js";
 import { CATEGORY_COLOURS } from "./colours.js";
 import { bytesText, numberText } from "./format.js";
-import { themeColour } from "./heat_map.js";
-import { xOfTime } from "./lanes_chart.js";
+import { themeColour } from "./canvas.js";
+import { samplePeriod, xOfTime } from "./lanes_chart.js";
 /** @import { Filter } from "../model/filter.js" */
 /** @import { Run } from "../model/run.js" */
 /** @import { Chart } from "./lanes_chart.js" */
@@ -21,7 +21,7 @@ export const TRACK_HEIGHT = 52;
  */
 function loadFromSamples(run, time, filter) {
   const { weight, time: at } = time.entries;
-  const period = weight.reduce((sum, part) => sum + part, 0) / weight.length;
+  const period = samplePeriod(time);
   const values = Array(Math.min(Math.ceil((1e6 * run.seconds) / (5 * period)) || 1, 400)).fill(0);
   const slice = (1e6 * run.seconds) / values.length;
   forEachEntry(time, { ...filter, from: -Infinity, until: Infinity }, (i) => {

@@ -19,8 +19,8 @@ function isStructure({ kind }) {
 }
 
 /** @param {Bucket} bucket */
-export function bucketLabel({ name, variable }) {
-  return variable && variable !== name ? `${variable} (${name})` : name;
+function bucketLabel({ name, variable }) {
+  return variable && !name.startsWith(variable) ? `${variable} (${name})` : name;
 }
 
 /**

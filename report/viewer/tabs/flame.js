@@ -19,7 +19,8 @@ export function flameTab(run) {
     .sort(([, a], [, b]) => b.self - a.self)
     .slice(0, CATEGORY_COLOURS.length)
     .map(([id]) => id);
-  const shade = (/** @type {string} */ colour) => tint(colour, 0.5);
+  // Neighbours in one module differ a little.
+  const shade = (/** @type {string} */ colour, id = 2) => tint(colour, 0.36 + 0.07 * (id % 5));
   const matches = searchTest();
   const isMatch = functions.map(({ name }) => matches?.(name));
   const found =
@@ -27,7 +28,7 @@ export function flameTab(run) {
     (costsBy(run, sums, (node) => (isMatch[run.functionOf[node]] ? [0] : [])).get(0)?.total ?? 0);
   return flameGraph({
     roots: topDown(run, sums),
-    colour: ({ id }) => shade(categoryColour(mainModules.indexOf(functions[id].module))),
+    colour: ({ id }) => shade(categoryColour(mainModules.indexOf(functions[id].module)), id),
     describe: ({ id, name, total, self }) =>
       `${amountText(sums.measure, total)}, ${percentText(total / sums.whole)} ` +
       `(self ${percentText(self / sums.whole)}): ${name} ${whereFunctionIs(run, id)}`,

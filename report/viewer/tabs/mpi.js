@@ -1,5 +1,5 @@
 // Who sends how much to whom, in what sizes, and from which calls.
-import { chosenRanks, currentFilter, lanesOfGroups } from "../model/filter.js";
+import { chosenRanks, currentFilter, lanesOfRanks } from "../model/filter.js";
 import { chosenWord, setState } from "../model/state.js";
 import { stackedBars } from "../parts/bars.js";
 import { CATEGORY_COLOURS } from "../parts/colours.js";
@@ -13,19 +13,6 @@ import { rowsOf, tableView } from "../parts/table.js";
 
 const TRAFFIC_KEYS = ["bytes", "count"];
 const MOST_CELLS_ACROSS = 256;
-
-/**
- * Selects the lanes of the ranks in some ranges.
- * @param {Run} run
- * @param {number[][]} ranges
- */
-export function selectRanks(run, ranges) {
-  setState({
-    lanes: lanesOfGroups(run, ({ firstRank, lastRank }) =>
-      ranges.some(([first, last]) => first <= (lastRank ?? 0) && last >= (firstRank ?? 0)),
-    ),
-  });
-}
 
 /**
  * @param {Run} run
@@ -59,7 +46,7 @@ function matrixMap(run, key) {
       y,
       value: 0,
       about: `From ${label(y)} to ${label(x)}`,
-      choose: () => selectRanks(run, [range(y), range(x)]),
+      choose: () => setState({ lanes: lanesOfRanks(run, [range(y), range(x)]) }),
     };
     cell.value += Number(row[key]) + Number(row[`one_sided_${key}`]);
     cells.set(`${x} ${y}`, cell);
@@ -134,7 +121,14 @@ export function mpiTab(run) {
         "Sent by the rank of each row to that of each column",
         run.matrix.rows.length > 0 ? matrixMap(run, key) : message("No rank sent to one other."),
       ),
-      pane("sizes", `Message sizes${ofAll}`, sizeBars(messages, key)),
+      pane(
+        "sizes",
+        `Message sizes${ofAll}`,
+        sizeBars(messages, key),
+        noteList([
+          "A message counts in the call that sent it, and again in the one that received it.",
+        ]),
+      ),
     ),
     pane("mpi", `Calls${ofAll}`, tableView("mpi", mpi)),
   ];

@@ -102,7 +102,8 @@ function listing(run, sums, id) {
   const lineKey = (node) => `${places.file[nodes.place[node]]} ${places.line[nodes.place[node]]}`;
   const costs = costsBy(run, sums, (node) => (run.functionOf[node] === id ? [lineKey(node)] : []));
   const stalls = stallsBy(sums, (spot) =>
-    run.functionOf[nodeOf[spot]] === id && (run.buckets[bucketOf[spot]]?.kind ?? "none") !== "none"
+    run.functionOf[nodeOf[spot]] === id &&
+    !["none", "unknown"].includes(run.buckets[bucketOf[spot]]?.kind ?? "none")
       ? `${lineKey(nodeOf[spot])} ${bucketOf[spot]}`
       : null,
   ).filter(([, { waiting }]) => waiting >= NOTABLE_WAIT);
@@ -159,7 +160,7 @@ function listing(run, sums, id) {
             {
               id: isChosen ? "selected-line" : null,
               "data-line": line,
-              "aria-level": `${id} ${key}`,
+              "data-place": `${id} ${key}`,
             },
             line > 0 && String(line),
             [text.get(line) ?? (line > 0 ? "" : "all its code with no line"), ...waits],

@@ -2,12 +2,11 @@
 import { currentFilter, hasLane, rangesText } from "../model/filter.js";
 import { hasTimes } from "../model/run.js";
 import { chosenWord, setState } from "../model/state.js";
-import { sumsOf } from "../model/sums.js";
 import { CATEGORY_COLOURS, REST_COLOUR, categoryColour, legend } from "../parts/colours.js";
 import { button, html, menu, message, noteList, toolbar } from "../parts/dom.js";
 import { chosenMeasure, measureMenu } from "../parts/filter_bar.js";
 import { countText, roundTicks } from "../parts/format.js";
-import { makeCanvas, themeColour } from "../parts/heat_map.js";
+import { makeCanvas, themeColour } from "../parts/canvas.js";
 import {
   CALL_FAMILIES,
   callAt,
@@ -19,7 +18,6 @@ import {
 } from "../parts/lanes_chart.js";
 import { TRACK_HEIGHT, curveText, curvesOf, drawCurve } from "../parts/tracks_chart.js";
 /** @import { Run } from "../model/run.js" */
-/** @import { Sums } from "../model/sums.js" */
 /** @import { Chart } from "../parts/lanes_chart.js" */
 
 const LABELS_WIDTH = 210;
@@ -30,22 +28,25 @@ const DEPTHS = [
 ];
 
 /**
- * The function that colours each spot: its own, or the one at a depth of its call path.
+ * The function that colours each spot: its own, the MPI call that it is in, or the one at a depth
+ * of its call path. The colours go by the whole run, so that they stay as the user zooms.
  * @param {Run} run
- * @param {Sums} sums
+ * @param {Measure} measure
  * @param {number} depth
  */
-function colouring(run, sums, depth) {
+function colouring(run, { spots }, depth) {
+  const isMpi = run.code.functions.map(({ name }) => /^p?mpi_/i.test(name));
   const { parent } = run.code.nodes;
   const depths = new Int32Array(parent.length);
   const shownOf = new Int32Array(parent.length);
   parent.forEach((above, node) => {
     depths[node] = above < 0 ? 1 : depths[above] + 1;
-    shownOf[node] = depths[node] > depth ? shownOf[above] : run.functionOf[node];
+    shownOf[node] =
+      depths[node] > depth || isMpi[shownOf[above]] ? shownOf[above] : run.functionOf[node];
   });
-  const functionOfSpot = sums.measure.spots.node.map((node) => shownOf[node]);
+  const functionOfSpot = spots.node.map((node) => shownOf[node]);
   const weights = new Float64Array(run.code.functions.length);
-  functionOfSpot.forEach((id, spot) => (weights[id] += sums.weights[spot]));
+  functionOfSpot.forEach((id, spot) => (weights[id] += spots.weight[spot]));
   const top = [...weights.keys()]
     .filter((id) => weights[id] > 0)
     .sort((a, b) => weights[b] - weights[a])
@@ -188,8 +189,7 @@ function spanButtons({ from, until }, end) {
 /** @param {Run} run */
 export function timelineTab(run) {
   const filter = currentFilter(run);
-  const sums = sumsOf(run, chosenMeasure(run, hasTimes), filter);
-  const { measure } = sums;
+  const measure = chosenMeasure(run, hasTimes);
   const busy = [...run.lanes.keys()].filter(
     (lane) => hasLane(filter, lane) && !run.lanes[lane].isIdle,
   );
@@ -202,7 +202,7 @@ export function timelineTab(run) {
   const room = Math.max(innerHeight - 290 - TRACK_HEIGHT * curves.length, 200);
   const stride = Math.ceil(lanes.length / (room / 2));
   const shown = lanes.filter((_, i) => i % stride === 0);
-  const laneHeight = Math.min(Math.floor(room / shown.length), 96);
+  const laneHeight = Math.min(Math.floor(room / shown.length), 130);
   const bottom = AXIS_HEIGHT + laneHeight * shown.length + 8;
   const width = Math.max(innerWidth - LABELS_WIDTH - 70, 200);
   const { canvas, pen } = makeCanvas(
@@ -216,7 +216,11 @@ export function timelineTab(run) {
   const chart = { pen, from, until, left: LABELS_WIDTH, width, tops, laneHeight };
 
   const depth = chosenWord("depth", DEPTHS);
-  const { functionOfSpot, top, categoryOfSpot } = colouring(run, sums, Number(depth) || Infinity);
+  const { functionOfSpot, top, categoryOfSpot } = colouring(
+    run,
+    measure,
+    Number(depth) || Infinity,
+  );
   const inner = laneHeight - laneGap(laneHeight);
   const samplesHeight = run.trace.calls.lane.length > 0 ? Math.ceil(0.6 * inner) : inner;
   drawFrame(chart, run);

@@ -160,7 +160,7 @@ export function topologyTab(run) {
       }),
       noteList([
         layouts.length === 1 &&
-          "The program made no Cartesian communicator, so processes are laid out by host.",
+          "The program made no Cartesian communicator, so ranks are laid out by host.",
       ]),
     ),
     html("p", { class: "hint" }, "Select a function under Source or Data to see only its part."),

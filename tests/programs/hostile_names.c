@@ -1,0 +1,36 @@
+// Its functions, regions, thread, structure and value have names that are markup or formulas.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stallprof/stallprof.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define MARKUP "</script><img src=x onerror=alert(1)>"
+
+enum { kBytes = 1 << 26 };
+
+static inline __attribute__((always_inline)) void wander(volatile char* bytes) {
+  const clock_t end = clock() + CLOCKS_PER_SEC / 5;
+  for (unsigned at = 0; clock() < end;) {  // </script><img src=x onerror=alert(2)>
+    for (int i = 0; i < 20000; ++i) at = at * 1664525 + 1013904223 + bytes[at % kBytes]++;
+  }
+}
+
+// The test renames these two in the profile.
+__attribute__((noipa)) void markup(char* bytes) { wander(bytes); }
+__attribute__((noipa)) void formula(char* bytes) { wander(bytes); }
+
+int main(void) {
+  char* bytes = calloc(kBytes, 1);
+  pthread_setname_np(pthread_self(), "<img src=x>");
+  stallprof_name_data(bytes, kBytes, MARKUP);
+  stallprof_value(MARKUP, 1);
+  stallprof_region_begin(MARKUP);
+  markup(bytes);
+  stallprof_region_end(MARKUP);
+  stallprof_region_begin("=1+1");
+  formula(bytes);
+  stallprof_region_end("=1+1");
+  free(bytes);
+  return 0;
+}
