@@ -11,6 +11,11 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 files '*.py' | xargs -0 flake8 --max-line-length=100
 files '*.py' ':!tests' | xargs -0 mypy --strict --cache-dir build/mypy
 
+echo "Prettier, ESLint, tsc"
+files '*.js' '*.ts' '*.css' | xargs -0 node_modules/.bin/prettier --check --log-level warn
+files '*.js' | xargs -0 node_modules/.bin/eslint --max-warnings 0
+node_modules/.bin/tsc
+
 echo "clang-tidy"
 program=build/clang-tidy-22/bin/clang-tidy
 [[ -x $program ]] || program=clang-tidy

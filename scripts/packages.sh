@@ -9,14 +9,16 @@ build_packages=(
 )
 test_packages=(
   binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev libomp-dev
-  mpich openmpi-bin otf2-tools protobuf-compiler python3 python3-pandas sqlite3 strace xz-utils
+  mpich openmpi-bin otf2-tools protobuf-compiler python3 python3-pandas python3-selenium sqlite3
+  strace xz-utils
 )
+command -v npm >/dev/null || test_packages+=(npm)
 # On AArch64 the machine's own compiler goes by the same name.
 if [[ $(uname -m) != aarch64 ]]; then test_packages+=(g++-aarch64-linux-gnu); fi
 if grep -qs '^ID=ubuntu' /etc/os-release; then
-  test_packages+=(linux-tools-generic)
+  test_packages+=(linux-tools-generic) # Its Chromium is a snap, so the browser tests are skipped.
 else
-  test_packages+=(linux-perf)
+  test_packages+=(chromium chromium-driver fonts-dejavu-core linux-perf)
 fi
 bench_packages=(hpcc lammps libbenchmark-dev libgoogle-perftools4 mopac)
 lint_packages=(clang-format clang-tidy flake8 git libbenchmark-dev mypy shellcheck)

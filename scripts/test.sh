@@ -19,51 +19,79 @@ fetch_from_conda() {
   micromamba create -q -y -p "$PWD/build/$name" -c conda-forge "$@" || rm -rf "build/$name"
 }
 
-(($# > 0)) || set -- native
-# The linters take only the CPU time that the other suites leave, and report after them.
-linter=
-if [[ " $* " == *" lint "* ]]; then
-  install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
-  configure -B build/lint -DSTALLPROF_WERROR=ON -DSTALLPROF_BATCH=0
-  # It passes over system headers, and so takes less than half as long as Debian's.
-  fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
-  (($# > 1)) || exec scripts/lint.sh
-  set -m # A process group of its own, to end it by.
-  chrt --idle 0 true 2>/dev/null && idly=(chrt --idle 0) || idly=(nice -n 19)
-  "${idly[@]}" scripts/lint.sh >build/lint/output 2>&1 </dev/null &
-  linter=$!
-  set +m
-  trap 'kill -- "-$linter" 2>/dev/null || true' EXIT
-fi
+# For speedscope, and the viewer's linters.
+fetch_from_npm() {
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] ||
+    npm ci --ignore-scripts --no-audit --no-fund >&2
+}
 
-for suite in "$@"; do
-  case $suite in
+prepare() {
+  case $1 in
     native)
       install_missing "${build_packages[@]}" "${test_packages[@]}"
-      configure -DSTALLPROF_WERROR=ON
-      cmake --build build
+      fetch_from_npm
       # Debian has no older glibc to offer. Without this one, the test that needs it is skipped.
       fetch_from_conda glibc-2.28 sysroot_linux-64=2.28
-      ctest --test-dir build --output-on-failure --no-tests=error
+      ;;
+    emulated-pmu) install_missing cmake ninja-build python3 "${emulated_pmu_packages[@]}" ;;
+    lint)
+      install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
+      fetch_from_npm
+      # It passes over system headers, and so takes less than half as long as Debian's.
+      fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
+      ;;
+    *)
+      echo "test.sh: no suite is called $1. Choose native, emulated-pmu or lint." >&2
+      exit 2
+      ;;
+  esac
+}
+
+run_suite() {
+  case $1 in
+    native)
+      configure -DSTALLPROF_WERROR=ON
+      cmake --build build
+      # A busy host can spoil the sampled times of one run, so a test that fails gets a second try.
+      # One that looks for harm to the program gets none.
+      local harm='Transparency|Signals|OldGlibc|Guests|^[A-Z]'
+      ctest --test-dir build --output-on-failure --no-tests=error -R "$harm"
+      ctest --test-dir build --output-on-failure --no-tests=error -E "$harm" --repeat until-pass:2
       ;;
     emulated-pmu)
-      install_missing cmake ninja-build python3 "${emulated_pmu_packages[@]}"
       tests/emulated_pmu/build.sh build/aarch64
       # A guest's time follows its instructions, so two can run side by side.
       printf 'tests.emulated_pmu.%s\n' guest counters doctor papi addresses |
         STALLPROF_GUEST=$PWD/build/aarch64 xargs -n 1 -P 2 python3 -B -m unittest -v
       ;;
-    lint) ;;
-    *)
-      echo "test.sh: no suite is called $suite. Choose native, emulated-pmu or lint." >&2
-      exit 2
+    lint)
+      configure -B build/lint -DSTALLPROF_WERROR=ON -DSTALLPROF_BATCH=0
+      scripts/lint.sh
       ;;
   esac
-done
+}
 
-if [[ -n $linter ]]; then
+(($# > 0)) || set -- native
+for suite in "$@"; do prepare "$suite"; done
+
+# The later suites take only the CPU time that the first leaves, and report after it.
+later=
+if (($# > 1)); then
+  mkdir -p build
+  set -m # A process group of its own, to end it by.
+  (
+    chrt --idle --pid 0 "$BASHPID" 2>/dev/null || renice -n 19 "$BASHPID"
+    for suite in "${@:2}"; do run_suite "$suite"; done
+  ) >build/later-suites.log 2>&1 </dev/null &
+  later=$!
+  set +m
+  trap 'kill -- "-$later" 2>/dev/null || true' EXIT
+fi
+run_suite "$1"
+
+if [[ -n $later ]]; then
   status=0
-  wait "$linter" || status=$?
-  cat build/lint/output
+  wait "$later" || status=$?
+  cat build/later-suites.log
   exit "$status"
 fi

@@ -69,7 +69,8 @@ class BrowserCase(Case):
         return self.browser.find_element("css selector", selector)
 
     def text(self, selector="main"):
-        return self.find(selector).text
+        return self.browser.execute_script("return document.querySelector(arguments[0]).innerText",
+                                           selector)
 
     def click(self, selector):
         self.find(selector).click()
@@ -115,9 +116,13 @@ class BrowserCase(Case):
     def visit_every_tab(self):
         """Return their texts."""
         texts = {}
-        for tab in [link.get_attribute("id") for link in self.all("nav a")]:
-            self.click(f"#{tab}")
-            self.assertEqual(self.find("nav [aria-current]").get_attribute("id"), tab)
-            texts[tab.removeprefix("tab-")] = self.text()
-            self.assertNotRegex(self.text(), r"\bNaN\b|undefined|Infinity|\[object")
+        for tab in self.browser.execute_script(
+                "return [...document.querySelectorAll('nav a')].map((link) => link.id)"):
+            current, text = self.browser.execute_script(
+                """document.getElementById(arguments[0]).click();
+                   return [document.querySelector("[aria-current]").id,
+                           document.querySelector("main").innerText]""", tab)
+            self.assertEqual(current, tab)
+            self.assertNotRegex(text, r"\bNaN\b|undefined|Infinity|\[object")
+            texts[tab.removeprefix("tab-")] = text
         return texts

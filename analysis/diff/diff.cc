@@ -206,6 +206,7 @@ Table DiffTable(const ComparedView& view, Type unit, const std::vector<AlignedRo
   for (const auto& [id, depth] : InOrder(rows, changes, is_tree)) {
     const Change& change = changes[id];
     const bool has_both = change.before && change.after;
+    if (view.noise == Noise::kSampled && change.before == 0 && change.after == 0) continue;
     if (!has_both) table.columns[3].if_null.clear();
     std::vector<Cell>& row = table.rows.emplace_back(
         std::vector<Cell>{change.name, cell(change.before), cell(change.after),

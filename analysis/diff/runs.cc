@@ -38,12 +38,14 @@ Table RunsTable(const std::vector<ComparedRun>& runs, const std::vector<Selectio
                {"repeats", Type::kCount},
                {"wall_seconds", Type::kSeconds},
                {"speedup", Type::kNumber},
-               {"efficiency", Type::kShare}}};
+               {"efficiency", Type::kShare, false}}};
   const double first_wall = Seconds(runs[0].profile.catalog().run.wall_ns);
   const auto first_workers = static_cast<double>(WorkersOf(selections[0]));
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const profile::Run& run = runs[i].profile.catalog().run;
     const std::int64_t workers = WorkersOf(selections[i]);
+    table.columns[*table.IndexOf("efficiency")].in_text |=
+        static_cast<double>(workers) != first_workers;
     const double speedup = first_wall / Seconds(run.wall_ns);
     std::vector<Cell>& row = table.rows.emplace_back(std::vector<Cell>{
         runs[i].name, OrNull(Configuration(runs[i], runs)),
@@ -78,9 +80,11 @@ Table FunctionsByRun(const std::vector<ComparedRun>& runs,
     for (const Series& series : row.runs)
       cells.emplace_back(series.values.empty() ? 0 : series.Mean());
   }
-  std::ranges::stable_sort(table.rows, std::greater(), [](const std::vector<Cell>& row) {
-    return NumberIn(*std::max_element(row.begin() + 1, row.end()));
-  });
+  const auto largest = [](const std::vector<Cell>& row) {
+    return std::get<double>(*std::max_element(row.begin() + 1, row.end()));
+  };
+  std::erase_if(table.rows, [&largest](const auto& row) { return largest(row) == 0; });
+  std::ranges::stable_sort(table.rows, std::greater(), largest);
   return table;
 }
 

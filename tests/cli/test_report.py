@@ -220,6 +220,13 @@ class StoredFiles(Case):
             self.assertEqual(len(self.report("topology", profile=profile)["rows"]), 3)
             (self.directory / "run/profile.db").unlink()
 
+    def test_schema_6_and_its_repeats_still_open(self):
+        """The sample is the mean of `three_parts.c 1` and `three_parts.c 2`."""
+        sample = TESTS / "formats/6"
+        self.assertAlmostEqual(self.rows("functions", profile=sample)["solve"]["weight"], 0.45,
+                               delta=0.03)
+        self.assertIn("mean of 2 runs", self.stallprof("diff", sample, sample).stdout)
+
     def test_every_view_opens_every_schema(self):
         usage = self.stallprof("report", "--help").stdout
         views = re.search(r"--view \S*\{(.*?)\}", usage)[1].split(",")

@@ -20,12 +20,11 @@ find "$root" -type l -lname '/*' | while read -r link; do
   ln -sfnr "$root$(readlink "$link")" "$link"
 done
 
-# The build takes longer than the tests, so all but the sampler is optimised less.
-# At that level GCC 12 takes a moved std::optional for uninitialised.
+# The build takes longer than the tests, so all but the sampler is not optimised.
 cmake -S "$here/../.." -B "$dir/build" -G Ninja --log-level=WARNING \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_SYSROOT="$root" \
   -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
   -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER -DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY \
-  -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS="-O1 -DNDEBUG -Wno-psabi -Wno-maybe-uninitialized" \
+  -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS="-O0 -DNDEBUG -Wno-psabi" \
   -DSTALLPROF_TESTS=OFF -DSTALLPROF_WERROR=ON
 cmake --build "$dir/build" --target stallprof

@@ -62,7 +62,8 @@ export function cellText(row, column) {
  */
 function errorText(row, { key, type }) {
   const [value, error] = [Number(row[key]), Number(row[`${key}_error`] ?? 0)];
-  if (key === "total" || value === 0 || error <= (type === "share" ? 0 : value / 200)) return "";
+  if (key === "total" || value === 0 || error <= (type === "share" ? 0 : Math.abs(value) / 200))
+    return "";
   return ` ± ${type === "share" ? (100 * error).toFixed(error < 0.0095 ? 1 : 0) : typedText(type, error)}`;
 }
 

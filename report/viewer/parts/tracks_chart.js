@@ -61,7 +61,7 @@ export function curvesOf(run, filter) {
   const time = run.measures.find(({ kind, isInSeconds }) => kind === "sampled" && isInSeconds);
   if (time && !curves.some(({ unit }) => unit === "cores"))
     curves.unshift(loadFromSamples(run, time, filter));
-  return curves;
+  return curves.filter(({ values }) => values.some(Boolean));
 }
 
 /**
