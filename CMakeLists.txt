@@ -31,7 +31,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/InProcess.cmake)
 
 foreach(folder api events unwind recording binary sampler collect profile analysis report
-        diagnose cli examples bench)
+        diagnose fleet cli examples bench)
   add_subdirectory(${folder})
 endforeach()
 

@@ -103,7 +103,8 @@ std::optional<double> Metrics::SampledSeconds(const Counts& counts) const {
 
 std::string Metrics::WhyMissing(const Metric& metric, const std::string& name,
                                 bool needs_hardware) const {
-  if (catalog_.run.imported) return "the imported file did not sample its events";
+  if (catalog_.run.imported && catalog_.run.why_uncounted.empty())
+    return "the imported file did not sample its events";
   if (!metric.reason.empty() && !name.empty()) return metric.reason;  // The launcher tried.
   if (needs_hardware && !catalog_.run.why_uncounted.empty()) return catalog_.run.why_uncounted;
   if (name.empty()) return metric.reason;

@@ -2,10 +2,8 @@
 
 #include <absl/strings/match.h>
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -38,28 +36,12 @@ absl::Status NoMatch(const char* what, const std::string& pattern, Names names,
                                   : fmt::format("The nearest are: {}.", fmt::join(nearest, ", "))));
 }
 
-// Marks the names that `pattern` matches in the strictest way that finds any.
-bool Mark(const std::string& pattern, const Names& names, bool allow_parts,
-          std::vector<bool>& marks) {
-  const std::array<std::function<bool(const std::string&)>, 4> tests = {
-      [&](const std::string& name) { return name == pattern; },
-      [&](const std::string& name) { return absl::EqualsIgnoreCase(name, pattern); },
-      [&](const std::string& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; },
-      [&](const std::string& name) { return allow_parts && absl::StrContains(name, pattern); }};
-  return std::ranges::any_of(tests, [&](const auto& test) {
-    bool found = false;
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (test(names[i])) found = marks[i] = true;
-    }
-    return found;
-  });
-}
-
 absl::StatusOr<std::vector<bool>> Match(const Names& patterns, const Names& names, const char* what,
                                         std::string_view view) {
   std::vector<bool> marks(names.size(), patterns.empty());
   for (const std::string& pattern : patterns) {
-    if (!Mark(pattern, names, true, marks)) return NoMatch(what, pattern, names, view);
+    if (!events::MarkMatches(pattern, names, true, marks))
+      return NoMatch(what, pattern, names, view);
   }
   return marks;
 }
@@ -115,7 +97,7 @@ absl::Status Selection::ChooseThreads(const Filter& filter) {
   window_.threads.assign(threads.size(), filter.threads.empty());
   for (const std::string& pattern : filter.threads) {
     const bool is_number = pattern.find_first_not_of("0123456789") == std::string::npos;
-    if (!Mark(pattern, is_number ? tids : names, !is_number, window_.threads)) {
+    if (!events::MarkMatches(pattern, is_number ? tids : names, !is_number, window_.threads)) {
       return NoMatch("thread", pattern, names, "threads");
     }
   }

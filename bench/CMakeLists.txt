@@ -18,3 +18,7 @@ endif()
 add_executable(generate_ranks generate_ranks.cc)
 target_link_libraries(generate_ranks PRIVATE profile absl::strings fmt::fmt)
 add_dependencies(benchmarks generate_ranks)
+
+add_executable(simulate_nodes EXCLUDE_FROM_ALL simulate_nodes.cc)
+target_link_libraries(simulate_nodes PRIVATE fleet absl::strings fmt::fmt)
+add_dependencies(benchmarks simulate_nodes)

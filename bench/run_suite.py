@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import against_peers
+import cluster
 import footprint
 import mpi_costs
 import unit_costs
@@ -31,6 +32,7 @@ PARTS: dict[str, Callable[[Suite], None]] = {
     "hot-paths": unit_costs.hot_paths, "sample": unit_costs.one_sample,
     "start-up": unit_costs.start_up, "memory": footprint.memory, "threads": footprint.threads,
     "mpi": mpi_costs.calls, "hpcc": mpi_costs.against_monitoring, "viewer": viewer.large_page,
+    "agent": cluster.agent_cost, "stores": cluster.stores, "slurm": cluster.slurm,
 }
 
 

@@ -106,9 +106,14 @@ absl::StatusOr<std::unique_ptr<Binary>> Binary::Open(const BinaryIdentity& ident
                ? absl::NotFoundError("is gone or cannot be read")
                : absl::FailedPreconditionError("has changed since the run");
   }
+  return Of(std::move(elf), identity.path);
+}
+
+std::unique_ptr<Binary> Binary::Of(std::unique_ptr<ElfFile> elf, const std::string& path) {
   std::unique_ptr<ElfFile> debug_elf =
-      elf->HasSection(".debug_info") ? nullptr : FindDebugFile(*elf, identity.path);
-  return std::unique_ptr<Binary>(new Binary(identity.Name(), std::move(elf), std::move(debug_elf)));
+      elf->HasSection(".debug_info") ? nullptr : FindDebugFile(*elf, path);
+  return std::unique_ptr<Binary>(
+      new Binary(BinaryIdentity{path}.Name(), std::move(elf), std::move(debug_elf)));
 }
 
 Binary::Binary(std::string name, std::unique_ptr<ElfFile> elf, std::unique_ptr<ElfFile> debug_elf)
@@ -187,6 +192,12 @@ void Binary::NameFromSymbols(std::uint64_t address, SourceFrame& frame) const {
                        ? name_ + "@plt"
                        : OffsetName(name_, range ? range->start : address);
   frame.function_key = frame.function;
+}
+
+std::string Binary::FunctionNameAt(std::uint64_t address) const {
+  SourceFrame frame;
+  NameFromSymbols(address, frame);
+  return frame.function;
 }
 
 DebugInfo* Binary::debug_info() {

@@ -46,6 +46,8 @@ class Binary {
  public:
   // Fails, with a few words on what became of the file, unless it is the very one that ran.
   static absl::StatusOr<std::unique_ptr<Binary>> Open(const BinaryIdentity& identity);
+  // `path` is only for its name and to find a debug file.
+  static std::unique_ptr<Binary> Of(std::unique_ptr<ElfFile> elf, const std::string& path);
   ~Binary();
 
   const ElfFile& elf() const { return *elf_; }
@@ -53,6 +55,10 @@ class Binary {
   // Innermost first, and never empty. Code in no symbol is named by where its function starts,
   // as in `liblzma.so.5+0x15a40`.
   std::vector<SourceFrame> FramesAt(std::uint64_t address);
+
+  // By symbols alone, without the cost of DWARF.
+  std::string FunctionNameAt(std::uint64_t address) const;
+  const std::vector<ElfSymbol>& function_symbols() const { return functions_; }
 
   // Of the piece of machine code around `address`.
   std::optional<AddressRange> FunctionRangeAt(std::uint64_t address) const;

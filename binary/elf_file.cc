@@ -97,7 +97,10 @@ std::unique_ptr<ElfFile> ElfFile::WithLayout(std::unique_ptr<ElfFile> file) {
 }
 
 std::unique_ptr<ElfFile> ElfFile::Open(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return FromDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+std::unique_ptr<ElfFile> ElfFile::FromDescriptor(int descriptor) {
   if (descriptor < 0) return nullptr;
   std::unique_ptr<ElfFile> file(new ElfFile);
   struct stat status {};

@@ -73,6 +73,8 @@ class ElfFile {
 
   // Null unless `path` is a readable, regular ELF file.
   static std::unique_ptr<ElfFile> Open(const std::filesystem::path& path);
+  // The same for an open file. It closes the descriptor.
+  static std::unique_ptr<ElfFile> FromDescriptor(int descriptor);
   // The vDSO of this process.
   static std::unique_ptr<ElfFile> OpenVdso();
   static std::unique_ptr<ElfFile> FromImage(Image image, std::size_t bytes);

@@ -7,15 +7,9 @@ namespace stallprof::cli {
 
 int Attach(const AttachOptions& options) {
   collect::attach::AttachRequest request = options.request;
-  if (options.duration) {
-    request.duration_ns = ParseNanoseconds(*options.duration);
-    if (request.duration_ns.value_or(0) == 0) {
-      PrintError(fmt::format(
-          "--duration '{}' is not a time above zero.\nGive one such as 10, 500ms or 1m30s.",
-          *options.duration));
-      return kWrongUsage;
-    }
-  }
+  const absl::StatusOr<std::optional<std::int64_t>> duration = ParseDuration(options.duration);
+  if (!duration.ok()) return Fail(duration.status(), kWrongUsage);
+  request.duration_ns = *duration;
   const absl::StatusOr<collect::attach::AttachResult> result =
       collect::attach::Attach(request, [&](const collect::attach::Attached& attached) {
         for (const std::string& warning : attached.warnings) PrintError(warning);

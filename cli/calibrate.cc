@@ -74,7 +74,8 @@ int Calibrate(const CalibrateOptions& options) {
                                    std::cout);
   } else if (const analysis::Table table = diagnose::CalibrationTable(*measured, request->target);
              options.format == "json") {
-    report::WriteMachineJson("calibrate", events::ThisMachine().Identify().id, table, std::cout);
+    report::WriteJson("calibrate", {{"cpu", events::ThisMachine().Identify().id}}, table,
+                      std::cout);
   } else {
     report::WriteCsv(table, std::cout);
     report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);

@@ -8,6 +8,7 @@
 #include "collect/attach/attach.h"
 #include "collect/launcher.h"
 #include "collect/perf_data/importer.h"
+#include "fleet/queries/scope.h"
 
 namespace stallprof::cli {
 
@@ -88,6 +89,33 @@ struct MergeOptions {
 };
 
 int Merge(const MergeOptions& options);
+
+struct StoreOptions {
+  std::vector<std::string> stores;
+  std::string settings_file;
+};
+
+struct AgentOptions {
+  StoreOptions store;
+  std::string user;
+  std::string cgroup;
+  std::optional<std::string> duration;
+};
+
+int Agent(const AgentOptions& options);
+
+struct FleetOptions {
+  std::string question;  // top, jobs or profile.
+  StoreOptions store;
+  fleet::FleetFilter filter;
+  std::string from;  // As typed; they complete `filter`.
+  std::string until;
+  std::string by = "function";
+  TableOptions table;
+  std::string directory;
+};
+
+int Fleet(const FleetOptions& options);
 
 struct EventsOptions {
   std::vector<std::string> patterns;

@@ -125,6 +125,32 @@ int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ost
   return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
 }
 
+int WriteNewProfile(const std::filesystem::path& directory,
+                    absl::FunctionRef<absl::Status(profile::Database&)> fill) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const bool exists = fs::exists(directory, ignored);
+  if (directory.empty() ||
+      (exists && !(fs::is_directory(directory, ignored) && fs::is_empty(directory, ignored)))) {
+    return Fail(absl::AlreadyExistsError(fmt::format(
+        "'{}' is in use, and nothing is overwritten.\nGive -o a new or empty directory.",
+        directory.string())));
+  }
+  const absl::Status status = profile::WriteProfileFile(
+      directory / profile::kProfileFile, [&](profile::Database& database) {
+        const absl::Status filled = database.status().ok() ? fill(database) : database.status();
+        if (database.status().ok()) return filled;
+        return absl::UnavailableError(
+            fmt::format("cannot write to {}: {}.\nChoose a writable place with room.",
+                        directory.string(), std::string(database.status().message())));
+      });
+  if (!status.ok() && !exists) fs::remove(directory, ignored);
+  if (!status.ok()) return Fail(status);
+  std::cout << "Next: stallprof report " << report::Printable(report::ShellQuoted(directory))
+            << '\n';
+  return FinishOutput(std::cout, "standard output");
+}
+
 std::string RunName(const std::filesystem::path& profile) {
   std::error_code ignored;
   std::filesystem::path path = std::filesystem::absolute(profile, ignored).lexically_normal();

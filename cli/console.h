@@ -35,6 +35,10 @@ int FinishOutput(std::ostream& out, const std::string& name);
 // replace a profile or a recording.
 int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write);
 
+// As profile.db in a new or empty directory. Returns the exit code.
+int WriteNewProfile(const std::filesystem::path& directory,
+                    absl::FunctionRef<absl::Status(profile::Database&)> fill);
+
 // A short name for a PROFILE: that of its directory, unless it is a file with a name of its own.
 std::string RunName(const std::filesystem::path& profile);
 

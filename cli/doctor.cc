@@ -15,7 +15,7 @@ using diagnose::Verdict;
 
 void PrintForScripts(const char* view, const analysis::Table& table, const std::string& format) {
   if (format == "csv") return report::WriteCsv(table, std::cout);
-  report::WriteMachineJson(view, events::ThisMachine().Identify().id, table, std::cout);
+  report::WriteJson(view, {{"cpu", events::ThisMachine().Identify().id}}, table, std::cout);
 }
 
 int SelfTest(const std::string& format) {

@@ -19,7 +19,7 @@ int Events(const EventsOptions& options) {
   if (options.format == "text") {
     diagnose::WriteEventText(*list, TerminalOf(STDOUT_FILENO), std::cout);
   } else if (const analysis::Table table = diagnose::EventTable(*list); options.format == "json") {
-    report::WriteMachineJson("events", list->cpu, table, std::cout);
+    report::WriteJson("events", {{"cpu", list->cpu}}, table, std::cout);
   } else {
     report::WriteCsv(table, std::cout);
     report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);

@@ -9,6 +9,7 @@
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "fleet/agent/digest_helper.h"
 
 namespace stallprof::cli {
 namespace {
@@ -184,6 +185,74 @@ CLI::App& AddMerge(CLI::App& app, MergeOptions& options) {
   return command;
 }
 
+void AddStore(CLI::App& command, StoreOptions& options, bool takes_several) {
+  CLI::Option* store =
+      AddRepeated(command, "--store", "DIR|URL", options.stores,
+                  "A directory, or ClickHouse as in http://HOST:8123 (default: that of "
+                  "the settings, or /var/lib/stallprof)");
+  if (!takes_several) store->expected(1)->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  command
+      .add_option("--config", options.settings_file,
+                  "The settings (default: /etc/stallprof/agent.toml)")
+      ->type_name("FILE");
+}
+
+CLI::App& AddAgent(CLI::App& app, AgentOptions& options) {
+  CLI::App& command = *app.add_subcommand("agent", "Sample this whole node, always, for `fleet`");
+  AddStore(command, options.store, /*takes_several=*/true);
+  const CLI::Validator is_named(
+      [](const std::string& text) { return text.empty() ? "it is empty" : ""; }, "");
+  CLI::Option* user = command.add_option("--user", options.user, "Only this user's processes")
+                          ->type_name("NAME|UID")
+                          ->check(is_named);
+  command.add_option("--cgroup", options.cgroup, "Only those in this cgroup")
+      ->type_name("PATH")
+      ->check(is_named)
+      ->excludes(user);
+  command
+      .add_option("--duration", options.duration,
+                  "Stop after this long (default: at Ctrl-C or SIGTERM)")
+      ->type_name("TIME");
+  return command;
+}
+
+CLI::App& AddFleet(CLI::App& app, FleetOptions& options) {
+  CLI::App& command = *app.add_subcommand("fleet", "Ask what the agents have seen");
+  command.require_subcommand(1);
+  AddStore(command, options.store, /*takes_several=*/false);
+  CLI::App& top = *command.add_subcommand("top", "Where the CPU time went");
+  CLI::App& jobs = *command.add_subcommand("jobs", "How well each job ran");
+  CLI::App& profile = *command.add_subcommand("profile", "Make an ordinary profile of a selection");
+  AddChoice(top, "--by", options.by, {"function", "binary", "job", "user", "host"},
+            "(default: function)");
+  profile.add_option("-o,--output", options.directory, "A new or empty directory for the profile")
+      ->type_name("DIR")
+      ->required();
+  for (CLI::App* question : {&top, &jobs, &profile}) {
+    question->callback([question, &options] { options.question = question->get_name(); });
+    AddStore(*question, options.store, /*takes_several=*/false);
+    if (question != &profile) AddTable(*question, options.table);
+    fleet::FleetFilter& filter = options.filter;
+    std::vector filters = {
+        AddRepeated(*question, "--job", "ID", filter.jobs, "This job"),
+        AddRepeated(*question, "--user", "NAME", filter.users, "This user"),
+        AddRepeated(*question, "--binary", "NAME", filter.binaries, "This program"),
+        AddRepeated(*question, "--host", "NAME", filter.hosts, "This host"),
+        question
+            ->add_option("--from", options.from,
+                         "An age such as 12h or 7d, or a date (default: a day before the end)")
+            ->type_name("TIME"),
+        question->add_option("--until", options.until, "Likewise (default: the newest samples)")
+            ->type_name("TIME")};
+    if (question != &jobs) {
+      filters.push_back(AddRepeated(*question, "--function", "NAME", filter.functions,
+                                    "Samples in or under this function"));
+    }
+    for (CLI::Option* option : filters) option->group("Filters");
+  }
+  return command;
+}
+
 CLI::App& AddEvents(CLI::App& app, EventsOptions& options) {
   CLI::App& command = *app.add_subcommand("events", "List what can be sampled and counted here");
   command
@@ -279,6 +348,7 @@ std::vector<std::string> SplitOffProgram(const CLI::App& run, std::vector<std::s
 }
 
 int Main(std::vector<std::string> words) {
+  if (words.size() == 1 && words[0] == fleet::kHelperArgument) fleet::BeDigestHelper();
   CLI::App app("Finds the code and the data structures that a program stalls on.", "stallprof");
   app.set_version_flag("--version", "stallprof " STALLPROF_VERSION);
   app.require_subcommand(0, 1);
@@ -296,6 +366,10 @@ int Main(std::vector<std::string> words) {
   const CLI::App& view = AddView(app, view_options);
   const CLI::App& diff = AddDiff(app, diff_options);
   const CLI::App& merge = AddMerge(app, merge_options);
+  AgentOptions agent_options;
+  FleetOptions fleet_options;
+  const CLI::App& agent = AddAgent(app, agent_options);
+  const CLI::App& fleet = AddFleet(app, fleet_options);
   const CLI::App& export_command = AddExport(app, export_options);
   const CLI::App& import_command = AddImport(app, import_request);
   EventsOptions events_options;
@@ -328,6 +402,8 @@ int Main(std::vector<std::string> words) {
   if (view.parsed()) return View(view_options);
   if (diff.parsed()) return Diff(diff_options);
   if (merge.parsed()) return Merge(merge_options);
+  if (agent.parsed()) return Agent(agent_options);
+  if (fleet.parsed()) return Fleet(fleet_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);
   if (!run.parsed()) {

@@ -60,6 +60,13 @@ std::optional<std::int64_t> ParseNanoseconds(const std::string& text) {
   return absl::ToInt64Nanoseconds(time);
 }
 
+absl::StatusOr<std::optional<std::int64_t>> ParseDuration(const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  if (const std::optional<std::int64_t> time = ParseNanoseconds(*text); time > 0) return time;
+  return absl::InvalidArgumentError(fmt::format(
+      "--duration '{}' is not a time above zero.\nGive one such as 10, 500ms or 1m30s.", *text));
+}
+
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
   const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);

@@ -34,4 +34,7 @@ int WithRuns(
 // A time that is not negative: seconds, or a number with its units, as in 300ms or 1m30s.
 std::optional<std::int64_t> ParseNanoseconds(const std::string& text);
 
+// Of --duration, if that was given.
+absl::StatusOr<std::optional<std::int64_t>> ParseDuration(const std::optional<std::string>& text);
+
 }  // namespace stallprof::cli

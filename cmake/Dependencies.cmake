@@ -25,6 +25,7 @@ stallprof_find_library(zstd zstd.h)
 stallprof_find_library(Zydis Zydis/Zydis.h)
 find_path(pfm_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)  # Loaded at run time.
 find_path(libunwind_INCLUDE_DIR libunwind.h REQUIRED)  # Likewise.
+find_path(curl_INCLUDE_DIR curl/curl.h REQUIRED)  # Likewise.
 find_path(toml_INCLUDE_DIR toml++/toml.h REQUIRED)  # As headers alone: one library less to load.
 
 # Optional: it inflates debug files three times as fast as zlib. The archive spares the launcher a

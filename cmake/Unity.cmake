@@ -3,7 +3,7 @@
 # which the linter checks by taking each whole.
 set(STALLPROF_BATCH 16 CACHE STRING "Files to compile as one: 1 for quick edits, 0 for a whole target")
 
-foreach(target analysis attach collect diagnose events exports page perf_data profile recording report
+foreach(target agent analysis attach collect diagnose events exports fleet page perf_data profile recording report
         stallprof)
   if(NOT STALLPROF_BATCH EQUAL 1)
     set_target_properties(${target} PROPERTIES

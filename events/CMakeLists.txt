@@ -10,7 +10,7 @@ target_link_libraries(events
 target_include_directories(events SYSTEM PRIVATE ${pfm_INCLUDE_DIR})
 
 target_sources(events PRIVATE papi.cc papi_event.cc papi_probe.cc)
-target_sources(events PRIVATE formula.cc metric_book.cc metric_file.cc metric_layers.cc)
+target_sources(events PRIVATE formula.cc metric_book.cc metric_file.cc metric_layers.cc toml_file.cc)
 target_include_directories(events SYSTEM PRIVATE ${toml_INCLUDE_DIR})
 
 # The whole folder is copied afresh, so that a file which was renamed or removed does not linger.

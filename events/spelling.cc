@@ -1,9 +1,13 @@
 #include "events/spelling.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <set>
@@ -61,6 +65,22 @@ std::string NearestOr(std::string_view name, const std::vector<std::string>& kno
   const std::vector<std::string> nearest = NearestNames(name, known);
   return nearest.empty() ? std::string(advice)
                          : fmt::format("The nearest names are: {}.", fmt::join(nearest, ", "));
+}
+
+bool MarkMatches(const std::string& pattern, const std::vector<std::string>& names,
+                 bool allow_parts, std::vector<bool>& marks) {
+  const std::array<std::function<bool(const std::string&)>, 4> tests = {
+      [&](const std::string& name) { return name == pattern; },
+      [&](const std::string& name) { return absl::EqualsIgnoreCase(name, pattern); },
+      [&](const std::string& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; },
+      [&](const std::string& name) { return allow_parts && absl::StrContains(name, pattern); }};
+  return std::ranges::any_of(tests, [&](const auto& test) {
+    bool found = false;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (test(names[i])) found = marks[i] = true;
+    }
+    return found;
+  });
 }
 
 }  // namespace stallprof::events

@@ -14,4 +14,9 @@ std::vector<std::string> NearestNames(std::string_view typed,
 std::string NearestOr(std::string_view name, const std::vector<std::string>& known,
                       std::string_view advice);
 
+// Marks the names that `pattern` matches in the strictest way that finds any: whole, ignoring case,
+// as a glob, or if allowed as a part. False if none does.
+bool MarkMatches(const std::string& pattern, const std::vector<std::string>& names,
+                 bool allow_parts, std::vector<bool>& marks);
+
 }  // namespace stallprof::events

@@ -32,19 +32,7 @@ BucketTable::BucketTable(Catalog& catalog, CodeTable& code)
       code_(code),
       variables_(std::make_unique<VariableFinder>(catalog, code)),
       fields_(std::make_unique<FieldTable>(catalog, code, *variables_)) {
-  const std::array<Bucket, kFixedBucketCount> fixed = {{
-      {"<not memory>", "none"},
-      {"<in cache>", "none"},
-      {"<kernel>", "none"},
-      {"<ambiguous>", "unknown"},
-      {"<address lost>", "unknown"},
-      {"<no address>", "unknown"},
-      {"<unknown>", "unknown"},
-      {"<allocator>", "unknown"},
-      {"<stack>", "stack"},
-      {"<thread-local>", "static"},
-  }};
-  for (const Bucket& bucket : fixed) {
+  for (const Bucket& bucket : FixedBuckets()) {
     const BucketKey key = Intern(bucket.name).first;
     (*this)[key].bucket = bucket;
     Use(key);

@@ -7,12 +7,13 @@
 namespace stallprof::profile {
 
 Database::Database(const std::string& path, Mode mode) {
-  const int flags = mode == Mode::kRead ? SQLITE_OPEN_READONLY
-                                        : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE |
-                                              (mode == Mode::kInMemory ? SQLITE_OPEN_MEMORY : 0);
+  int flags = mode == Mode::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
+  if (mode == Mode::kCreate || mode == Mode::kInMemory) flags |= SQLITE_OPEN_CREATE;
+  if (mode == Mode::kInMemory) flags |= SQLITE_OPEN_MEMORY;
   // A profile is written once and renamed into place, so it needs none of the locks that Lustre
   // and NFS may lack.
-  Check(sqlite3_open_v2(path.c_str(), &handle_, flags | SQLITE_OPEN_NOMUTEX, "unix-none"));
+  Check(sqlite3_open_v2(path.c_str(), &handle_, flags | SQLITE_OPEN_NOMUTEX,
+                        mode == Mode::kShared ? nullptr : "unix-none"));
   Execute("PRAGMA trusted_schema = OFF");
 }
 
@@ -62,6 +63,18 @@ bool Statement::Step() {
   database_.Check(result);
   if (result != SQLITE_ROW) sqlite3_reset(handle_);
   return result == SQLITE_ROW;
+}
+
+void Statement::InsertTexts(const std::vector<std::string>& values) {
+  for (int index = 0; const std::string& value : values) BindAt(++index, value);
+  Step();
+}
+
+bool Statement::NextTexts(std::vector<std::string>& values) {
+  if (!Step()) return false;
+  values.resize(ColumnCount());
+  for (int index = 0; std::string & value : values) ReadAt(index++, value);
+  return true;
 }
 
 void Statement::InsertAll(Statement& select) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "profile/model.h"
 
@@ -23,7 +24,8 @@ struct Blob {
 
 class Database {
  public:
-  enum class Mode { kRead, kCreate, kInMemory };
+  // Only kShared takes locks, for a file that exists and that several processes change.
+  enum class Mode { kRead, kCreate, kInMemory, kShared };
 
   Database(const std::string& path, Mode mode);
   explicit Database(const Blob& image);  // For reading, from what Image gave.
@@ -35,6 +37,7 @@ class Database {
   std::int64_t Number(const std::string& sql);
   Blob Image();  // As its file would be. Empty if that does not fit in memory.
   const absl::Status& status() const { return status_; }
+  sqlite3* handle() const { return handle_; }
 
  private:
   friend class Statement;
@@ -75,6 +78,10 @@ class Statement {
     ((index < columns ? ReadAt(index++, values) : void()), ...);
     return true;
   }
+
+  // For rows whose shape is known only at run time.
+  void InsertTexts(const std::vector<std::string>& values);
+  bool NextTexts(std::vector<std::string>& values);
 
   // Runs once for each row of `select`, whose columns are its values.
   void InsertAll(Statement& select);

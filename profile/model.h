@@ -210,6 +210,21 @@ enum FixedBucket : Id {
   kFixedBucketCount,
 };
 
+inline std::array<Bucket, kFixedBucketCount> FixedBuckets() {
+  return {{
+      {"<not memory>", "none"},
+      {"<in cache>", "none"},
+      {"<kernel>", "none"},
+      {"<ambiguous>", "unknown"},
+      {"<address lost>", "unknown"},
+      {"<no address>", "unknown"},
+      {"<unknown>", "unknown"},
+      {"<allocator>", "unknown"},
+      {"<stack>", "stack"},
+      {"<thread-local>", "static"},
+  }};
+}
+
 constexpr std::int64_t kFullStall = 1000;
 
 // Every field is stored as one column of integers.
@@ -242,6 +257,7 @@ struct Sample {
   std::int64_t address = 0;  // Of the data, if the event itself gave it.
   std::int64_t field = -1;
   std::int64_t line_use = 0;  // Thousandths of its cache line that its loop touches; 0 if unknown.
+  std::int64_t count = 1;     // Of the samples that it stands for, in a profile from the fleet.
 
   bool operator==(const Sample&) const = default;
 };
@@ -275,10 +291,11 @@ struct Tally {
     const auto weight = static_cast<double>(sample.weight);
     const double latency = weight * static_cast<double>(sample.latency);
     const std::optional<bool> missed_tlb = events::MissedTlb(sample.data_source);
-    return {1,
-            (sample.flags & Sample::kCompleteStack) != 0 ? 1 : 0,
+    const std::int64_t count = std::max<std::int64_t>(sample.count, 1);
+    return {count,
+            (sample.flags & Sample::kCompleteStack) != 0 ? count : 0,
             sample.weight,
-            weight * weight,
+            weight * weight / static_cast<double>(count),
             weight * static_cast<double>(sample.stall) / kFullStall,
             (sample.flags & Sample::kEstimatedBucket) != 0 ? sample.weight : 0,
             latency,

@@ -32,9 +32,10 @@ void WriteJson(std::string_view view, const analysis::Table& table,
 void WriteDiffJson(std::string_view view, const analysis::Difference& difference,
                    const profile::Profile& before, const profile::Profile& after,
                    std::ostream& out);
-// For a table that is about a machine, and has no profile behind it.
-void WriteMachineJson(std::string_view view, std::string_view cpu, const analysis::Table& table,
-                      std::ostream& out);
+// For a table that has no profile behind it, with any keys before the rows.
+void WriteJson(std::string_view view,
+               const std::vector<std::pair<std::string, analysis::Cell>>& head,
+               const analysis::Table& table, std::ostream& out);
 
 // RFC 4180. Text that a spreadsheet would run as a formula gets an apostrophe in front.
 void WriteCsv(const analysis::Table& table, std::ostream& out);

@@ -90,10 +90,12 @@ void WriteDiffJson(std::string_view view, const analysis::Difference& difference
   WriteRowsAndNotes(difference.table, out);
 }
 
-void WriteMachineJson(std::string_view view, std::string_view cpu, const analysis::Table& table,
-                      std::ostream& out) {
-  WriteHead(view, "cpu", cpu, out);
-  WriteRowsAndNotes(table, out);
+void WriteJson(std::string_view view,
+               const std::vector<std::pair<std::string, analysis::Cell>>& head,
+               const analysis::Table& table, std::ostream& out) {
+  out << R"({"schema":)" << kSchema << R"(,"view":)" << Dump(view) << ',';
+  for (const auto& [key, value] : head) out << Dump(key) << ':' << Dump(ToJson(value)) << ',';
+  WriteRowsAndNotes(table, out << '\n');
 }
 
 }  // namespace stallprof::report

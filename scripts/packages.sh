@@ -2,15 +2,15 @@
 # The Debian and Ubuntu packages for each job, and the steps that the scripts share. Sourced.
 
 build_packages=(
-  cmake g++ libabsl-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev libelf-dev libfmt-dev
-  libmpich-dev libopen-trace-format2-dev libopenmpi-dev libpapi-dev libpfm4-dev libprotozero-dev
-  libsqlite3-dev libtomlplusplus-dev libunwind-dev libxxhash-dev libzstd-dev libzydis-dev
-  ninja-build nlohmann-json3-dev zlib1g-dev
+  cmake g++ libabsl-dev libcapstone-dev libcli11-dev libcurl4-openssl-dev libdeflate-dev libdw-dev
+  libelf-dev libfmt-dev libmpich-dev libopen-trace-format2-dev libopenmpi-dev libpapi-dev
+  libpfm4-dev libprotozero-dev libsqlite3-dev libtomlplusplus-dev libunwind-dev libxxhash-dev
+  libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev zlib1g-dev
 )
 test_packages=(
-  binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev libomp-dev
-  mpich openmpi-bin otf2-tools protobuf-compiler python3 python3-pandas python3-selenium sqlite3
-  strace xz-utils
+  binutils clang gfortran golang-go heaptrack iproute2 libgmock-dev libgtest-dev libjemalloc-dev
+  libomp-dev mpich openmpi-bin openssl otf2-tools procps protobuf-compiler python3 python3-pandas
+  python3-selenium sqlite3 strace xz-utils zstd
 )
 command -v npm >/dev/null || test_packages+=(npm)
 # On AArch64 the machine's own compiler goes by the same name.
@@ -18,9 +18,11 @@ if [[ $(uname -m) != aarch64 ]]; then test_packages+=(g++-aarch64-linux-gnu); fi
 if grep -qs '^ID=ubuntu' /etc/os-release; then
   test_packages+=(linux-tools-generic) # Its Chromium is a snap, so the browser tests are skipped.
 else
-  test_packages+=(chromium chromium-driver fonts-dejavu-core linux-perf)
+  test_packages+=(chromium chromium-driver clickhouse-server fonts-dejavu-core linux-perf)
 fi
-bench_packages=(hpcc lammps libbenchmark-dev libgoogle-perftools4 mopac)
+bench_packages=(
+  curl hpcc lammps libbenchmark-dev libgoogle-perftools4 mopac munge slurm-client slurmctld slurmd
+)
 lint_packages=(clang-format clang-tidy flake8 git libbenchmark-dev mypy shellcheck)
 emulated_pmu_packages=(cpio g++-aarch64-linux-gnu qemu-system-arm)
 

@@ -61,7 +61,7 @@ run_suite() {
     emulated-pmu)
       tests/emulated_pmu/build.sh build/aarch64
       # A guest's time follows its instructions, so two can run side by side.
-      printf 'tests.emulated_pmu.%s\n' guest counters doctor papi addresses |
+      printf 'tests.emulated_pmu.%s\n' guest counters doctor papi addresses whole_node |
         STALLPROF_GUEST=$PWD/build/aarch64 xargs -n 1 -P 2 python3 -B -m unittest -v
       ;;
     lint)

@@ -26,6 +26,7 @@ add_executable(unit_tests
   events/perf_record_test.cc
   events/plan_test.cc
   events/precise_test.cc
+  fleet/fleet_test.cc
   profile/builder_test.cc
   profile/cache_filter_test.cc
   profile/contention_test.cc
@@ -42,7 +43,7 @@ target_compile_options(unit_tests PRIVATE -O1)
 target_compile_definitions(unit_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(events/metric_book_test.cc PROPERTIES
   COMPILE_DEFINITIONS STALLPROF_METRICS_DIRECTORY="${PROJECT_BINARY_DIR}/lib/stallprof/metrics")
-target_link_libraries(unit_tests PRIVATE attach)
+target_link_libraries(unit_tests PRIVATE agent attach)
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

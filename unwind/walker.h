@@ -31,7 +31,9 @@ struct WalkWorkspace {
 constexpr std::size_t kMaxWalkedFrames = 65536;
 
 // Memory:  bool Read(std::uint64_t address, std::uint64_t& word)
-// Modules: const CodeModule* Find(std::uint64_t pc)
+// Modules: const CodeModule* Find(std::uint64_t pc); and if its tables are copies,
+//          std::uint64_t InTables(const CodeModule&, std::uint64_t pc), where pc would be beside
+//          them
 // Frames:  void Clear(); void Add(const CodeModule* or null, std::uint64_t pc), innermost first,
 //          with a caller's pc inside its call instruction; and if it has it, after each Add
 //          void AddExtent(sp, frame pointer or 0, the caller's sp)
@@ -93,6 +95,7 @@ class Walker {
                                       bool interrupted) {
     if (StepOverSignalTrampoline(memory_, space_.current)) return Step::kInterrupted;
     FrameDescription& description = space_.description;
+    pc = InTables(module, pc);
     if (module == nullptr || !FindDescription(module->tables, pc, description)) {
       return StepWithoutRules(module, interrupted);
     }
@@ -103,6 +106,13 @@ class Walker {
       }
     }
     return Apply(space_.cfi.current, description);
+  }
+
+  std::uint64_t InTables([[maybe_unused]] const CodeModule* module, std::uint64_t pc) const {
+    if constexpr (requires { modules_.InTables(*module, pc); }) {
+      if (module != nullptr) return modules_.InTables(*module, pc);
+    }
+    return pc;
   }
 
   Step Apply(ShortRule rule) {
@@ -170,7 +180,8 @@ class Walker {
     Registers& registers = space_.current;
     if (module != nullptr && !interrupted) {
       // The loader's entry point has no rules, and makecontext returns to a function's first byte.
-      if (module->is_loader || FindDescription(module->tables, registers.pc, space_.description)) {
+      if (module->is_loader ||
+          FindDescription(module->tables, InTables(module, registers.pc), space_.description)) {
         return Step::kOutermost;
       }
     }

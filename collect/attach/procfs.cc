@@ -143,10 +143,10 @@ std::vector<PresentMapping> Procfs::Mappings(int tid) const {
     PresentMapping mapping{};
     char executable = 0;
     int path_start = 0;
-    if (std::sscanf(line.c_str(),
-                    "%" SCNx64 "-%" SCNx64 " %*c%*c%c%*c %" SCNx64 " %*s %" SCNu64 " %n",
-                    &mapping.start, &mapping.end, &executable, &mapping.file_offset, &mapping.inode,
-                    &path_start) != 5) {
+    if (std::sscanf(
+            line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%*c%c%*c %" SCNx64 " %x:%x %" SCNu64 " %n",
+            &mapping.start, &mapping.end, &executable, &mapping.file_offset, &mapping.device_major,
+            &mapping.device_minor, &mapping.inode, &path_start) != 7) {
       continue;
     }
     mapping.is_executable = executable == 'x';

@@ -28,6 +28,8 @@ struct PresentMapping {
   std::uint64_t inode;
   bool is_executable;
   std::string path;
+  std::uint32_t device_major;
+  std::uint32_t device_minor;
 };
 
 class Procfs {
@@ -50,11 +52,11 @@ class Procfs {
   // The program's come first. None if they may not be read.
   std::vector<PresentMapping> Mappings(int tid) const;
 
- private:
   // Empty if it cannot be read.
   std::string Read(int id, std::string_view file) const;
   std::optional<unsigned> StatusField(int pid, std::string_view key) const;
 
+ private:
   std::string root_;
 };
 

@@ -49,9 +49,9 @@ std::vector<int> OnlineCpus() {
 
 }  // namespace
 
-int OpenPerfEvent(const perf_event_attr& event, int tid, int cpu, int leader) {
+int OpenPerfEvent(const perf_event_attr& event, int tid, int cpu, int leader, unsigned long flags) {
   return static_cast<int>(
-      syscall(SYS_perf_event_open, &event, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC));
+      syscall(SYS_perf_event_open, &event, tid, cpu, leader, flags | PERF_FLAG_FD_CLOEXEC));
 }
 
 perf_event_attr IdleEvent() {
@@ -76,10 +76,16 @@ int Rings::OpenAll(const std::vector<int>& cpus) {
 }
 
 absl::Status Rings::Open(bool is_fast) {
+  return OpenUpTo(is_fast ? kFastBytes : kUsualBytes,
+                  std::max(kMostTotalBytes, kModestBytes * OnlineCpus().size()));
+}
+
+absl::Status Rings::OpenUpTo(std::size_t bytes, std::size_t total_bytes) {
   const std::vector<int> cpus = OnlineCpus();
   page_bytes_ = sysconf(_SC_PAGESIZE);
-  bytes_ = is_fast ? kFastBytes : kUsualBytes;
-  while (bytes_ > kModestBytes && bytes_ * cpus.size() > kMostTotalBytes) bytes_ /= 2;
+  bytes_ = bytes;
+  while (bytes_ > std::max(kLeastBytes, page_bytes_) && bytes_ * cpus.size() > total_bytes)
+    bytes_ /= 2;
   int error = 0;
   for (; bytes_ >= std::max(kLeastBytes, page_bytes_); bytes_ /= 2) {
     error = OpenAll(cpus);

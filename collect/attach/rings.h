@@ -14,8 +14,15 @@
 
 namespace stallprof::collect::attach {
 
+#if defined(__x86_64__)
+constexpr std::uint64_t kSnapshotRegisters = 0xff03ff;  // All but the segment registers.
+#else
+constexpr std::uint64_t kSnapshotRegisters = (std::uint64_t{1} << 33) - 1;  // x0 to x30, sp and pc.
+#endif
+
 // Returns a descriptor that is closed on exec, or -1 and sets errno.
-int OpenPerfEvent(const perf_event_attr& event, int tid, int cpu, int leader = -1);
+int OpenPerfEvent(const perf_event_attr& event, int tid, int cpu, int leader = -1,
+                  unsigned long flags = 0);
 
 // An event that does nothing, on the clock of all others.
 perf_event_attr IdleEvent();
@@ -35,10 +42,13 @@ class Rings {
 
   // Makes them as large as is useful, or as the limit on locked memory allows.
   absl::Status Open(bool is_fast);
+  // With a limit on each, and on all together.
+  absl::Status OpenUpTo(std::size_t bytes, std::size_t total_bytes);
 
   const std::vector<Ring>& all() const { return rings_; }
   // How much of a stack a sample may take.
   std::uint32_t snapshot_bytes() const;
+  std::size_t bytes() const { return bytes_; }
   bool is_limited() const { return is_limited_; }
 
   // Returns early if a ring is filling up, or one of `others` can be read.

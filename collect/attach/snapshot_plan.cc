@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "collect/attach/rings.h"
 #include "collect/perf_data/event_list.h"
 #include "collect/sampler_plan.h"
 
@@ -13,12 +14,6 @@ namespace stallprof::collect::attach {
 namespace {
 
 using events::Source;
-
-#if defined(__x86_64__)
-constexpr std::uint64_t kRegisters = 0xff03ff;  // All but the segment registers.
-#else
-constexpr std::uint64_t kRegisters = (std::uint64_t{1} << 33) - 1;  // x0 to x30, sp and pc.
-#endif
 
 perf_event_attr Inherited(perf_event_attr event) {
   event.inherit = 1;
@@ -33,7 +28,7 @@ perf_event_attr WithSnapshots(perf_event_attr event) {
   event.sample_id_all = 1;
   event.sample_type |=
       PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  event.sample_regs_user = kRegisters;
+  event.sample_regs_user = kSnapshotRegisters;
   return event;
 }
 

@@ -98,6 +98,8 @@ absl::Status CopyCalls(const Profile& first, Database& merged) {
   return first.ReadStatus();
 }
 
+void WriteNoCalls(Database& database) { CallAverager().Write(database); }
+
 absl::Status AverageCalls(std::span<const Part> repeats, Database& merged) {
   CallAverager averager;
   for (const Part& repeat : repeats) {

@@ -10,6 +10,8 @@ namespace stallprof::profile {
 // With the trace.
 absl::Status CopyCalls(const Profile& first, Database& merged);
 
+void WriteNoCalls(Database& database);
+
 // Without a trace, which has no mean.
 absl::Status AverageCalls(std::span<const Part> repeats, Database& merged);
 

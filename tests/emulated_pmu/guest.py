@@ -21,11 +21,12 @@ class GuestCase(Case):
         for part in ("bin", "lib"):
             shutil.copytree(GUEST / "build" / part, self.payload / part)
 
-    def boot(self, script, shift=0, paranoid=2, cpu="cortex-a57"):
+    def boot(self, script, shift=0, paranoid=2, cpu="cortex-a57", user="user"):
         """Run a script in the guest, and return the directory with what it wrote to $OUT. Each
         instruction takes 2^shift nanoseconds there."""
         settings = {"GUEST_OUT": str(self.directory / "out"), "GUEST_TIMEOUT": "500",
-                    "GUEST_SHIFT": str(shift), "GUEST_PARANOID": str(paranoid), "GUEST_CPU": cpu}
+                    "GUEST_SHIFT": str(shift), "GUEST_PARANOID": str(paranoid), "GUEST_CPU": cpu,
+                    "GUEST_USER": user}
         self.execute(TESTS / "emulated_pmu/run.sh", GUEST / "guest", self.payload,
                      f"export PATH=$PWD/bin:$PATH; {script}", env=settings)
         return self.directory / "out"

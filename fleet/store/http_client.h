@@ -1,0 +1,34 @@
+// POST requests, through libcurl. It verifies certificates, and follows no redirect and no proxy.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+namespace stallprof::fleet {
+
+class HttpClient {
+ public:
+  struct Reply {
+    long code = 0;
+    std::string body;
+  };
+
+  // `credentials` are USER:PASSWORD, or empty. Fails if libcurl is not installed.
+  static absl::StatusOr<HttpClient> Make(const std::string& credentials,
+                                         const std::filesystem::path& ca_file,
+                                         const std::atomic<bool>& is_cancelled);
+
+  // The error is a clause and a remedy.
+  absl::StatusOr<Reply> Post(const std::string& url, const std::string& body, int patience_seconds);
+
+ private:
+  HttpClient() = default;
+
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace stallprof::fleet
