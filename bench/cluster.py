@@ -23,7 +23,7 @@ node = importlib.import_module("tests.fleet.node")
 SHORT_SECONDS = 20
 NODES = 1000
 JOBS = {
-    "lmp": f"lmp -in {ROOT}/bench/inputs/melt.lmp -log none -screen none",
+    "lmp": f"lmp -in {ROOT}/bench/inputs/melt.lmp -var steps 180 -log none -screen none",
     "sqlite3": f"sqlite3 -init {ROOT}/bench/inputs/orders.sql :memory: .quit",
 }
 SLURM_SETTINGS = """ClusterName=bench
@@ -43,6 +43,7 @@ SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
 """
 SLURM_SCRIPT = """ip link set lo up
+ip address add 127.0.0.2/8 dev lo  # With 127.0.0.1 alone, getaddrinfo takes IPv4 to be off.
 head -c 64 /dev/urandom >munge.key && chmod 600 munge.key
 munged -F -f --key-file munge.key --socket "$PWD/munge.socket" --pid-file munge.pid \\
   --seed-file munge.seed 2>munge.log &
@@ -50,7 +51,10 @@ until [ -e munge.socket ]; do sleep 0.1; done
 slurmctld -D 2>slurmctld.log &
 slurmd -D 2>slurmd.log &
 until sinfo -h -o %t 2>/dev/null | grep -qx idle; do sleep 0.2; done
-for job in *.job; do sbatch --parsable --wait -o "$job.out" "$job" >"$job.id" & jobs="$jobs $!"; done
+for job in *.job; do
+  sbatch --parsable --wait -o "$job.out" "$job" >"$job.id" &
+  jobs="$jobs $!"
+done
 wait $jobs
 """
 
@@ -108,13 +112,13 @@ def agent_cost(suite: Suite) -> None:
                 "100 MB, flat", last <= min(100, 1.25 * first))
 
 
-def ingest(suite: Suite, store: str, minutes_in_batch: int) -> None:
+def ingest(suite: Suite, store: str) -> None:
     start = time.monotonic()
-    true = float(output_of(suite.build / "bench/simulate_nodes", store, NODES, 60, minutes_in_batch))
+    true = float(output_of(suite.build / "bench/simulate_nodes", store, NODES, 60, 5))
     seconds = time.monotonic() - start
     kind = "ClickHouse" if "://" in store else "embedded"
     is_whole = abs(sum(row["cpu_seconds"] for row in fleet(suite, store, "top")) / true - 1) < 1e-9
-    suite.judge(f"{kind}: an hour of {NODES} nodes, sent every {minutes_in_batch} min",
+    suite.judge(f"{kind}: an hour of {NODES} nodes, sent every 5 min",
                 f"{seconds:.0f} s", "3600 s", seconds < 3600 and is_whole)
     for words in [*(["top", "--by", by] for by in ("function", "binary", "job", "user", "host")),
                   ["jobs"]]:
@@ -122,20 +126,27 @@ def ingest(suite: Suite, store: str, minutes_in_batch: int) -> None:
         suite.judge(f"{kind}: fleet {' '.join(words)}", f"{wall:.2f} s", "2 s", wall <= 2)
 
 
-def stores(suite: Suite, minutes_in_batch: int = 1) -> None:
-    print("\nThe stores", flush=True)
+def clickhouse(suite: Suite) -> None:
+    print("\nClickHouse", flush=True)
     home = suite.new_directory()
     shards = ROOT / "packaging/two-shards.sh"
     url = output_of(shards, "start", home / "shards", 18999).strip()
     try:
-        ingest(suite, url, minutes_in_batch)
+        ingest(suite, url)
         print(output_of("curl", "-s", "--noproxy", "*", url, "-d", (
             "SELECT table, sum(rows), sum(bytes_on_disk) FROM remote('127.0.0.1:19000,"
             "127.0.0.2:19001', system.parts) WHERE active GROUP BY table")))
+        seconds = timed([str(suite.build / "bench/simulate_nodes"), url, str(NODES), "2", "1"])
+        suite.judge("ClickHouse: two more minutes, sent every minute",
+                    f"{seconds.wall_seconds:.0f} s", "120 s", seconds.wall_seconds < 120)
     finally:
         output_of(shards, "stop", home / "shards")
-    ingest(suite, str(home / "embedded"), 5)
-    print(f"fleet.db {(home / 'embedded/fleet.db').stat().st_size}")
+
+
+def embedded_store(suite: Suite) -> None:
+    store = suite.new_directory()
+    ingest(suite, str(store))
+    print(f"\nfleet.db has {(store / 'fleet.db').stat().st_size / 1e6:.0f} MB")
 
 
 def slurm(suite: Suite) -> None:
@@ -150,7 +161,7 @@ def slurm(suite: Suite) -> None:
     with agent_on_cgroup(suite, home / "store") as (cgroup, _):
         subprocess.run(node.inside(cgroup, "unshare", "--net", "sh", "-c", SLURM_SCRIPT), cwd=home,
                        env=os.environ | ENVIRONMENT | {"SLURM_CONF": str(home / "slurm.conf")},
-                       check=True, timeout=300)
+                       check=True, timeout=120)
     jobs = {row["name"]: row for row in fleet(suite, home / "store", "jobs")}
     for name, command in JOBS.items():
         job = (home / f"{name}.job.id").read_text().strip()

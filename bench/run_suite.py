@@ -32,7 +32,8 @@ PARTS: dict[str, Callable[[Suite], None]] = {
     "hot-paths": unit_costs.hot_paths, "sample": unit_costs.one_sample,
     "start-up": unit_costs.start_up, "memory": footprint.memory, "threads": footprint.threads,
     "mpi": mpi_costs.calls, "hpcc": mpi_costs.against_monitoring, "viewer": viewer.large_page,
-    "agent": cluster.agent_cost, "stores": cluster.stores, "slurm": cluster.slurm,
+    "agent": cluster.agent_cost, "clickhouse": cluster.clickhouse,
+    "embedded": cluster.embedded_store, "slurm": cluster.slurm,
 }
 
 

@@ -11,7 +11,7 @@
 #include <random>
 #include <thread>
 
-#include "fleet/sender.h"
+#include "fleet/store/delivery.h"
 
 namespace stallprof::bench {
 namespace {

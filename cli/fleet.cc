@@ -9,7 +9,6 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "fleet/queries/queries.h"
-#include "fleet/sender.h"
 
 namespace stallprof::cli {
 namespace {

@@ -8,10 +8,6 @@ namespace stallprof::fleet {
 
 using std::chrono::milliseconds;
 
-std::int64_t UnixSeconds() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::seconds(1);
-}
-
 milliseconds BackOff(std::int64_t failures, std::mt19937& random) {
   constexpr std::int64_t kLongestMs = 300'000;
   const std::int64_t most =

@@ -16,8 +16,6 @@ namespace stallprof::fleet {
 // Takes a cause, and on a second line a remedy. Any thread may call it.
 using Log = std::function<void(const std::string&)>;
 
-std::int64_t UnixSeconds();
-
 // After `failures` in a row: at random between a half and all of a time that doubles up to a limit.
 std::chrono::milliseconds BackOff(std::int64_t failures, std::mt19937& random);
 

@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -14,6 +15,8 @@ namespace stallprof::fleet {
 constexpr std::int64_t kMinute = 60;
 constexpr std::int64_t kHour = 60 * kMinute;
 constexpr std::int64_t kDay = 24 * kHour;
+
+inline std::int64_t UnixSeconds() { return std::time(nullptr); }
 
 struct Settings {
   std::vector<std::string> stores;  // Directories or URLs; never empty.

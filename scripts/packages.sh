@@ -8,7 +8,7 @@ build_packages=(
   libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev zlib1g-dev
 )
 test_packages=(
-  binutils clang gfortran golang-go heaptrack iproute2 libgmock-dev libgtest-dev libjemalloc-dev
+  binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev
   libomp-dev mpich openmpi-bin openssl otf2-tools procps protobuf-compiler python3 python3-pandas
   python3-selenium sqlite3 strace xz-utils zstd
 )
@@ -21,7 +21,8 @@ else
   test_packages+=(chromium chromium-driver clickhouse-server fonts-dejavu-core linux-perf)
 fi
 bench_packages=(
-  curl hpcc lammps libbenchmark-dev libgoogle-perftools4 mopac munge slurm-client slurmctld slurmd
+  curl hpcc iproute2 lammps libbenchmark-dev libgoogle-perftools4 mopac munge
+  slurm-client slurmctld slurmd
 )
 lint_packages=(clang-format clang-tidy flake8 git libbenchmark-dev mypy shellcheck)
 emulated_pmu_packages=(cpio g++-aarch64-linux-gnu qemu-system-arm)

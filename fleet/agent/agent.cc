@@ -24,6 +24,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::uint64_t kNsInSecond = 1'000'000'000;
+// Waking with cold caches costs more than the samples do, but a brief process is gone after long.
+constexpr std::chrono::nanoseconds kLongestSleep = 600ms;
 constexpr std::uint64_t kReviewNs = 2 * kNsInSecond;
 constexpr std::uint64_t kSaveNs = 10 * kNsInSecond;
 constexpr std::uint64_t kCountersLeftNs =
@@ -125,7 +127,7 @@ class Agent {
           duration_ns ? *duration_ns - static_cast<std::int64_t>(collect::MonotonicNow() - start_ns)
                       : INT64_MAX;
       if (left_ns <= 0) break;
-      events_.Sleep(std::min<std::chrono::nanoseconds>(250ms, std::chrono::nanoseconds(left_ns)),
+      events_.Sleep(std::min(kLongestSleep, std::chrono::nanoseconds(left_ns)),
                     std::array{signals.get(), errands_.descriptor()});
       const std::uint64_t now_ns = Gather();
       const bool is_large = static_cast<double>(batch_.bytes()) > 0.04e6 * settings_.memory_mb;

@@ -10,7 +10,8 @@
 namespace stallprof::fleet {
 namespace {
 
-// A file can be rewritten in place, so a later mapping of it is checked anew.
+// A file can be rewritten in place, so a later mapping of it is checked anew. Packages replace
+// theirs, which changes the key.
 constexpr std::uint64_t kTrustedNs = 5'000'000'000;
 constexpr std::uint64_t kRetryNs = 60'000'000'000;
 // A search that takes this long makes way for others, and holds up those on its own device.
@@ -68,7 +69,8 @@ std::shared_ptr<CodeFile> CodeFiles::Find(FileKey key, std::uint64_t now_ns) {
   if (!key.path.starts_with('/') || key.inode == 0) return nullptr;
   key.path = std::string(absl::StripSuffix(key.path, " (deleted)"));
   std::shared_ptr<CodeFile>& file = files_[key];
-  if (file == nullptr || (file->sought_ns && now_ns > *file->sought_ns + kTrustedNs)) {
+  const bool is_packaged = file != nullptr && file->digest != nullptr && key.generation != 0 && key.path.starts_with("/usr/");
+  if (file == nullptr || (!is_packaged && file->sought_ns && now_ns > *file->sought_ns + kTrustedNs)) {
     file = std::make_shared<CodeFile>(CodeFile{key, LoadedName(key.path)});
   }
   return file;

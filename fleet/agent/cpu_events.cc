@@ -13,7 +13,7 @@
 namespace stallprof::fleet {
 namespace {
 
-constexpr std::size_t kLargestRingBytes = std::size_t{2} << 20;
+constexpr std::size_t kLargestRingBytes = std::size_t{4} << 20;
 constexpr std::size_t kLargestSnapshotBytes = 64'000;
 
 // A directory under a cgroup mount, or a path as /proc/PID/cgroup has it.

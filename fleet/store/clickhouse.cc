@@ -169,6 +169,12 @@ class ClickHouse : public Store {
     });
   }
 
+  absl::StatusOr<std::int64_t> Now(std::int64_t /*own*/) override {
+    const absl::StatusOr<Rows> rows = Query("SELECT toUInt32(now())");
+    if (!rows.ok()) return rows.status();
+    return rows->empty() ? 0 : NumberOf(rows->front()[0]);
+  }
+
  private:
   // `local` ends the names of a server's own tables. It is empty where there is no cluster.
   absl::Status OnEachServer(

@@ -126,6 +126,10 @@ absl::Status Delivery::RollUp(std::int64_t from, std::int64_t until) {
 // Each step can be done again, and queries turn to the hours only once those are whole.
 absl::Status Delivery::Age(const Settings& settings, std::int64_t now) {
   if (absl::Status prepared = Prepare(); !prepared.ok()) return prepared;
+  // One node whose clock is years ahead must not empty the store.
+  const absl::StatusOr<std::int64_t> stores_time = store_.Now(now);
+  if (!stores_time.ok()) return stores_time.status();
+  now = std::min(now, *stores_time);
   const absl::StatusOr<Marks> marks = ReadMarks(store_);
   if (!marks.ok()) return marks.status();
   const std::int64_t until = std::max(

@@ -32,6 +32,9 @@ class Store {
   // The rows whose time, or else whose `seen`, is before the start of a day.
   virtual absl::Status DropBefore(const StoreTable& table, std::int64_t time) = 0;
 
+  // The time by its own clock, which for one on this node is `own`.
+  virtual absl::StatusOr<std::int64_t> Now(std::int64_t own) { return own; }
+
   // From any thread: what is under way fails soon, and so does all that follows.
   void Cancel() { is_cancelled_ = true; }
 

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import stat
 import struct
 import subprocess
@@ -50,7 +51,8 @@ class Attribution(AgentCase):
         self.assertAlmostEqual(functions["helper"]["total"], 0.2, delta=0.08)
         self.assertLess(functions["heavy"]["total_error"], 0.1)
         self.assertGreater(self.report("summary")["run"]["complete_stacks"], 0.95)
-        for command in (["view", "run"], ["diff", "run", "run"], ["export", "run", "--to", "folded"]):
+        for command in (["view", "run"], ["diff", "run", "run"],
+                        ["export", "run", "--to", "folded"]):
             self.stallprof(*command)
 
     def test_brief_contained_static_and_older_processes_are_named(self):
@@ -91,9 +93,11 @@ class Safety(AgentCase):
         self.start_agent(store=["store", "http://127.0.0.1:1"])  # So that batches stay spooled.
         self.cpu_seconds(self.start_job(program, "1", "secret-argument", TOKEN="secret-variable",
                                         SLURM_JOB_ID="5", SLURM_JOB_NAME="secret-name"))
-        sockets = {os.readlink(path) for path in Path(f"/proc/{self.agent.pid}/fd").iterdir()}
-        listening = self.execute("ss", "--listening", "--processes", "--numeric").stdout
-        self.assertNotIn(f"pid={self.agent.pid},", listening, sockets)
+        own = Path(f"/proc/{self.agent.pid}")
+        sockets = self.execute("ls", "-l", own / "fd", status=None).stdout
+        for line in (own / "net/tcp").read_text().splitlines():
+            if line.split()[3] == "0A":  # Listening.
+                self.assertNotIn(f"socket:[{line.split()[9]}]", sockets)
         self.stop_agent()
         batches = list((self.directory / "store/agent/spool").glob("*.batch"))
         self.assertIn("solve", self.execute("zstd", "-dc", *batches).stdout)
@@ -113,7 +117,8 @@ class Safety(AgentCase):
             damaged, generator = bytearray(program), random.Random(seed)
             start, end = (sections, len(program)) if seed % 2 else (int(frames[1], 16),) * 2
             for _ in range(60):
-                damaged[generator.randrange(start, max(end, start + 300))] = generator.randrange(256)
+                at = generator.randrange(start, max(end, start + 300))
+                damaged[at] = generator.randrange(256)
             identity = damaged.index(b"GNU\0", damaged.index(b"\x14\0\0\0\x03\0\0\0")) + 4
             damaged[identity] = seed
             path = self.directory / f"damaged{seed}"
@@ -123,13 +128,13 @@ class Safety(AgentCase):
         true = sum(map(self.cpu_seconds, jobs))
         library = Path(shutil.copy(self.execute("gcc", "-print-file-name=libc.so.6").stdout.strip(),
                                    self.directory))
-        self.agent.send_signal(19)  # Stopped, until a FIFO has taken the library's place.
+        self.agent.send_signal(signal.SIGSTOP)  # Until a FIFO has taken the library's place.
         job = self.start_job("./three_parts", LD_LIBRARY_PATH=".", SLURM_JOB_ID="fifo")
         self.wait_until(lambda: str(library) in Path(f"/proc/{job.pid}/maps").read_text() and
                         Path(f"/proc/{job.pid}/comm").read_text() == "three_parts\n")
         library.unlink()
         os.mkfifo(library)
-        self.agent.send_signal(18)
+        self.agent.send_signal(signal.SIGCONT)
         self.cpu_seconds(job)
         self.stop_agent()
         self.assert_near(self.fleet("jobs")["damaged"]["cpu_seconds"], true)
@@ -160,7 +165,7 @@ class Safety(AgentCase):
         self.build("three_parts.c").chmod(0o700)
         (self.directory / "private").mkdir()
         contained = ["unshare", "--mount", "sh", "-c",
-                     "mount -t tmpfs none private && cp three_parts private/app && exec private/app"]
+                     "mount -t tmpfs none private && cp three_parts private/a && exec private/a"]
         for missing in (None, *wanted):
             shutil.rmtree(self.directory / "store", ignore_errors=True)
             (self.directory / "store").mkdir(0o700)

@@ -23,7 +23,7 @@ DAY = 86400
 MIDNIGHT = int(time.time()) // DAY * DAY
 ODD_NAME = "f'); DROP TABLE minutes; --\\\t\"<é>"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-QUESTIONS = [["jobs"], *(["top", "--by", by] for by in ("function", "binary", "job", "user", "host"))]
+QUESTIONS = [["jobs"], *(["top", "--by", by] for by in "function binary job user host".split())]
 
 
 class Shards:
@@ -74,7 +74,8 @@ class Relay(http.server.ThreadingHTTPServer):
                 code, answer = error.code, error.read()
             except OSError:
                 return
-            if code == 200 and body.startswith(b"INSERT INTO minutes") and self.server.replies_to_lose:
+            is_inserted = code == 200 and body.startswith(b"INSERT INTO minutes")
+            if is_inserted and self.server.replies_to_lose:
                 self.server.replies_to_lose -= 1
                 return
             self.send_response(code)
@@ -182,7 +183,8 @@ class Cluster(BothStoresCase):
         self.assertEqual({name: job["flags"] for name, job in jobs.items()},
                          {"good": None, "idle": "idle_cores", "one node of two": "idle_cores",
                           "uneven": "imbalance", "outlier": "outlying_nodes"})
-        self.assertEqual((jobs["outlier"]["outlying_nodes"], jobs["uneven"]["imbalance"]), ("m2", 0.5))
+        self.assertEqual(jobs["outlier"]["outlying_nodes"], "m2")
+        self.assertEqual(jobs["uneven"]["imbalance"], 0.5)
         for key, value in {"cpu_seconds": 1920, "utilisation": 1, "mpi_share": 0.1, "ipc": 1.5,
                            "kernel_share": 0.05, "mflips": 800, "nodes": 4, "cores": 16}.items():
             self.assertAlmostEqual(jobs["good"][key], value, msg=key)
@@ -198,10 +200,12 @@ class Cluster(BothStoresCase):
         self.assertEqual(first["good"]["cpu_seconds"], 960)
         self.assertEqual(self.answers("--from", "5m")[0], {})
         for number, store in enumerate(self.stores):
-            self.stallprof("fleet", "profile", "--store", store, "--function", ODD_NAME, "-o", number)
-            self.assertEqual(self.rows("functions", "--host", "n4", profile=number)[ODD_NAME]["weight"], 30)
-            self.assertIn("nearest", self.stallprof("fleet", "top", "--store", store, "--job", "god",
-                                                    status=1).stderr.lower())
+            self.stallprof("fleet", "profile", "--store", store, "--function", ODD_NAME,
+                           "-o", number)
+            on_one_host = self.rows("functions", "--host", "n4", profile=number)
+            self.assertEqual(on_one_host[ODD_NAME]["weight"], 30)
+            misspelt = self.stallprof("fleet", "top", "--store", store, "--job", "god", status=1)
+            self.assertIn("good", misspelt.stderr)
 
     def test_old_minutes_become_hours_with_the_same_totals_and_then_go(self):
         for days in (1, 9, 450):
@@ -239,8 +243,8 @@ class Cluster(BothStoresCase):
         self.assertEqual(next(iter(functions)), "solve")
 
     def test_certificates_are_verified_and_passwords_stay_out_of_messages(self):
-        self.execute("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                     "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1",
+        self.execute("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                     "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1",
                      "-keyout", "both.pem", "-out", "ca.pem")
         with (self.directory / "both.pem").open("a") as both:
             both.write((self.directory / "ca.pem").read_text())
@@ -267,7 +271,8 @@ class StoredFleet(FleetCase):
 
     def test_schema_1_still_opens_and_is_documented(self):
         """The sample is `three_parts.c 3` as job 7."""
-        self.assertAlmostEqual(self.fleet("top", "--job", "7")["solve"]["cpu_seconds"], 0.9, delta=0.15)
+        self.assertAlmostEqual(self.fleet("top", "--job", "7")["solve"]["cpu_seconds"], 0.9,
+                               delta=0.15)
         manual = (TESTS.parent / "docs/fleet-store.md").read_text()
         with contextlib.closing(sqlite3.connect(self.directory / "store/fleet.db")) as database:
             for column, in database.execute("SELECT c.name FROM sqlite_master t, "
@@ -277,7 +282,8 @@ class StoredFleet(FleetCase):
             self.assertEqual(database.execute(query).fetchone()[0], "root")
             database.execute("INSERT INTO marks VALUES ('schema', 99)")
             database.commit()
-        self.assertIn("schema 99", self.stallprof("fleet", "jobs", "--store", "store", status=1).stderr)
+        self.assertIn("schema 99",
+                      self.stallprof("fleet", "jobs", "--store", "store", status=1).stderr)
 
     def test_times_are_ages_or_dates(self):
         for moment, has_rows in [("2001-02-03", True), ("2001-02-03 04:05", True), ("now", False),

@@ -110,7 +110,8 @@ class Means(Case):
         self.record("-e", "cpu-clock", "-e", "time", "true", output="more", status=None)
         ranks = TESTS / "formats/5/profile.db"
         cases = [(["a"], 2, "two or more"), (["a", "b"], 1, "--mean"),
-                 (["--mean", "a", "a"], 1, "same run"), (["--mean", "a", "other"], 1, "one program"),
+                 (["--mean", "a", "a"], 1, "same run"),
+                 (["--mean", "a", "other"], 1, "one program"),
                  (["--mean", "a", ranks], 1, "same ranks"), (["a", "absent"], 1, "absent")]
         if (self.directory / "more").exists():
             cases.append((["--mean", "a", "more"], 1, "same -e"))
