@@ -138,7 +138,7 @@ int WriteNewProfile(const std::filesystem::path& directory,
   }
   const absl::Status status = profile::WriteProfileFile(
       directory / profile::kProfileFile, [&](profile::Database& database) {
-        const absl::Status filled = database.status().ok() ? fill(database) : database.status();
+        absl::Status filled = database.status().ok() ? fill(database) : database.status();
         if (database.status().ok()) return filled;
         return absl::UnavailableError(
             fmt::format("cannot write to {}: {}.\nChoose a writable place with room.",

@@ -60,7 +60,7 @@ std::string Batch::Packed() const {
 }
 
 absl::StatusOr<Batch> Batch::Unpack(const std::string& packed) {
-  const absl::Status damaged = absl::DataLossError("it is damaged");
+  absl::Status damaged = absl::DataLossError("it is damaged");
   const unsigned long long size = ZSTD_getFrameContentSize(packed.data(), packed.size());
   if (size > kMaxBatchBytes) return damaged;
   std::string text(size, '\0');

@@ -114,7 +114,7 @@ absl::StatusOr<Settings> ReadSettings(const fs::path& file,
                                       const std::vector<std::string>& stores) {
   Settings settings;
   if (!file.empty() || access(kSystemSettings, F_OK) == 0) {
-    const absl::Status read = ReadSettingsFile(file.empty() ? kSystemSettings : file, settings);
+    absl::Status read = ReadSettingsFile(file.empty() ? kSystemSettings : file, settings);
     if (!read.ok()) return read;
   }
   if (!stores.empty()) settings.stores = stores;

@@ -1,5 +1,6 @@
 #include "fleet/tables.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -123,13 +124,18 @@ std::int64_t NumberOf(std::string_view text) {
 
 std::vector<std::vector<std::int64_t>> ArraysIn(std::string_view text) {
   std::vector<std::vector<std::int64_t>> arrays;
-  const char* const end = text.data() + text.size();
-  for (const char* at = text.data(); at < end;) {
-    std::int64_t number = 0;
-    const auto [next, error] = std::from_chars(at, end, number);
-    if (*at == '[') arrays.emplace_back();
-    if (error == std::errc() && !arrays.empty()) arrays.back().push_back(number);
-    at = std::max(next, at + 1);
+  // No number is negative, and std::from_chars would take most of a query's time.
+  for (std::size_t at = 0; at < text.size();) {
+    if (text[at] == '[') arrays.emplace_back();
+    std::uint64_t number = 0;
+    const std::size_t start = at;
+    for (; at < text.size() && absl::ascii_isdigit(text[at]); ++at)
+      number = 10 * number + (text[at] - '0');
+    if (at == start) {
+      ++at;
+    } else if (!arrays.empty()) {
+      arrays.back().push_back(static_cast<std::int64_t>(number));
+    }
   }
   return arrays;
 }

@@ -60,7 +60,8 @@ Lanes::Lanes(const Selection& selection) : lane_of_(selection.threads().size(), 
         const profile::Thread& thread = catalog.threads[id];
         if (is_by_thread) {
           const std::string own_name = fmt::format("{} (tid {})", thread.name, thread.tid);
-          lanes_.push_back({first.rank ? name + ": " + own_name : own_name, own_name, group});
+          lanes_.push_back(
+              {first.rank ? fmt::format("{}: {}", name, own_name) : own_name, own_name, group});
         }
         lanes_.back().threads.push_back(id);
         lanes_.back().is_idle &= catalog.HasClocks() && IsIdle(TimesOf(thread));

@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 
 constexpr std::uint64_t kNsInSecond = 1'000'000'000;
 // Waking with cold caches costs more than the samples do, but a brief process is gone after long.
-constexpr std::chrono::nanoseconds kLongestSleep = 600ms;
+constexpr std::chrono::nanoseconds kLongestSleep = 400ms;
 constexpr std::uint64_t kReviewNs = 2 * kNsInSecond;
 constexpr std::uint64_t kSaveNs = 10 * kNsInSecond;
 constexpr std::uint64_t kCountersLeftNs =

@@ -69,8 +69,10 @@ std::shared_ptr<CodeFile> CodeFiles::Find(FileKey key, std::uint64_t now_ns) {
   if (!key.path.starts_with('/') || key.inode == 0) return nullptr;
   key.path = std::string(absl::StripSuffix(key.path, " (deleted)"));
   std::shared_ptr<CodeFile>& file = files_[key];
-  const bool is_packaged = file != nullptr && file->digest != nullptr && key.generation != 0 && key.path.starts_with("/usr/");
-  if (file == nullptr || (!is_packaged && file->sought_ns && now_ns > *file->sought_ns + kTrustedNs)) {
+  const bool is_packaged = file != nullptr && file->digest != nullptr && key.generation != 0 &&
+                           key.path.starts_with("/usr/");
+  if (file == nullptr ||
+      (!is_packaged && file->sought_ns && now_ns > *file->sought_ns + kTrustedNs)) {
     file = std::make_shared<CodeFile>(CodeFile{key, LoadedName(key.path)});
   }
   return file;

@@ -80,6 +80,7 @@ absl::Status CpuEvents::Open(const Settings& settings) {
   reading_ = events::ClockEvent(PERF_COUNT_SW_CPU_CLOCK, period_ns_);
   reading_.exclude_kernel = 0;
   reading_.exclude_idle = 1;
+  reading_.wakeup_events = 0;
   reading_.sample_id_all = 1;
   reading_.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
   sampling_ = reading_;

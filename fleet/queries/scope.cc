@@ -57,7 +57,8 @@ absl::StatusOr<Scope> Scope::Make(Store& store, const std::string& name,
   scope.until_ = filter.until.value_or(0);
   for (const auto& [table, length] : {std::pair("minutes", kMinute), {"hours", kHour}}) {
     if (scope.until_ != 0 || filter.until) break;
-    const absl::StatusOr<Rows> newest = store.Query(fmt::format("SELECT max(time) FROM {} WHERE time < {}", table, UnixSeconds() + kHour));
+    const absl::StatusOr<Rows> newest = store.Query(
+        fmt::format("SELECT max(time) FROM {} WHERE time < {}", table, UnixSeconds() + kHour));
     if (!newest.ok()) return newest.status();
     const std::int64_t time = newest->empty() ? 0 : NumberOf(newest->front()[0]);
     if (time > 0 && (length == kHour || time >= marks->rolled)) scope.until_ = time + length;

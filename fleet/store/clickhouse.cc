@@ -70,7 +70,7 @@ absl::StatusOr<std::string> ReadCredentials(const std::filesystem::path& path) {
     return refusal("any user may read it", "Run `chmod 600` on it.");
   const std::string content =
       S_ISREG(status.st_mode) && status.st_size < 4096 ? ContentOf(path) : "";
-  const std::string line(absl::StripAsciiWhitespace(absl::StripPrefix(content, "\xef\xbb\xbf")));
+  std::string line(absl::StripAsciiWhitespace(absl::StripPrefix(content, "\xef\xbb\xbf")));
   if (!absl::StrContains(line, ':') || std::ranges::any_of(line, absl::ascii_iscntrl)) {
     return refusal("they are not in the right form", kForm);
   }
@@ -193,6 +193,7 @@ class ClickHouse : public Store {
                       url_.Server(), settings_.cluster));
     }
     std::vector<std::string> servers;
+    servers.reserve(hosts->size());
     for (const std::string& shard : settings_.shards) servers.push_back(ParseUrl(shard)->Server());
     for (const Row& row : settings_.shards.empty() ? *hosts : Rows()) {
       servers.push_back(url_.scheme + row[0] + url_.port);

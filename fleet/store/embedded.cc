@@ -20,7 +20,7 @@ class Embedded : public Store {
 
   absl::StatusOr<Rows> Query(const std::string& sql) override {
     Rows rows;
-    const absl::Status status = Use([&](profile::Database& database) {
+    absl::Status status = Use([&](profile::Database& database) {
       profile::Statement select(database, sql);
       for (Row row; select.NextTexts(row);) rows.push_back(row);
     });

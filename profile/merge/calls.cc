@@ -12,7 +12,7 @@ namespace {
 
 class CallAverager {
  public:
-  absl::Status Add(const Part& repeat) {
+  absl::Status Add(const MergedPart& repeat) {
     const absl::StatusOr<CallLists> own = ReadCallLists(repeat.profile);
     if (!own.ok()) return own.status();
     if (lists_.kinds.empty()) lists_.kinds = own->kinds;
@@ -100,9 +100,9 @@ absl::Status CopyCalls(const Profile& first, Database& merged) {
 
 void WriteNoCalls(Database& database) { CallAverager().Write(database); }
 
-absl::Status AverageCalls(std::span<const Part> repeats, Database& merged) {
+absl::Status AverageCalls(std::span<const MergedPart> repeats, Database& merged) {
   CallAverager averager;
-  for (const Part& repeat : repeats) {
+  for (const MergedPart& repeat : repeats) {
     if (absl::Status added = averager.Add(repeat); !added.ok()) return added;
   }
   averager.Write(merged);

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "profile/merge/part.h"
+#include "profile/merge/merged_part.h"
 
 namespace stallprof::profile {
 
@@ -13,6 +13,6 @@ absl::Status CopyCalls(const Profile& first, Database& merged);
 void WriteNoCalls(Database& database);
 
 // Without a trace, which has no mean.
-absl::Status AverageCalls(std::span<const Part> repeats, Database& merged);
+absl::Status AverageCalls(std::span<const MergedPart> repeats, Database& merged);
 
 }  // namespace stallprof::profile

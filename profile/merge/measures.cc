@@ -39,7 +39,7 @@ void CondenseCounts(Catalog& merged, std::int64_t divisor) {
 }
 
 // `scale` is for the times.
-void AppendCounts(const Part& run, double scale, Catalog& merged) {
+void AppendCounts(const MergedPart& run, double scale, Catalog& merged) {
   const auto scaled = [scale](std::int64_t ns) {
     return std::llround(scale * static_cast<double>(ns));
   };
@@ -60,7 +60,7 @@ double CpuNs(const Catalog& catalog) {
 }
 
 // A group stays whole, since its counters were read together.
-void JoinCounters(Part& run, std::int64_t run_number, Catalog& merged) {
+void JoinCounters(MergedPart& run, std::int64_t run_number, Catalog& merged) {
   std::map<std::int64_t, std::int64_t> new_groups;
   const std::int64_t first_free = merged.counters.empty() ? 0 : merged.counters.back().group + 1;
   for (const Counter& counter : run.catalog().counters) {
@@ -90,11 +90,11 @@ std::string MeasuredNames(const Catalog& catalog) {
   return text;
 }
 
-void AverageThreads(std::span<const Part> repeats, Catalog& merged) {
+void AverageThreads(std::span<const MergedPart> repeats, Catalog& merged) {
   constexpr std::array kSums = {&Thread::user_ns, &Thread::kernel_ns, &Thread::paused_ns,
                                 &Thread::paused_cpu_ns};
   std::vector<std::int64_t> lives(merged.threads.size(), 1);
-  for (const Part& repeat : repeats.subspan(1)) {
+  for (const MergedPart& repeat : repeats.subspan(1)) {
     for (Id id = 0; const Thread& thread : repeat.catalog().threads) {
       ++lives[repeat.maps.threads[id]];
       Thread& mean = merged.threads[repeat.maps.threads[id++]];
@@ -114,8 +114,8 @@ void AverageThreads(std::span<const Part> repeats, Catalog& merged) {
 
 }  // namespace
 
-absl::Status JoinMeasures(std::span<Part> runs, Catalog& merged) {
-  for (std::int64_t number = 1; Part & run : runs.subspan(1)) {
+absl::Status JoinMeasures(std::span<MergedPart> runs, Catalog& merged) {
+  for (std::int64_t number = 1; MergedPart & run : runs.subspan(1)) {
     const std::size_t measures = merged.events.size() + merged.counters.size();
     for (const Event& event : run.catalog().events) {
       const bool is_new = IdOfName(merged.events, event.name) == kNoId;
@@ -143,10 +143,10 @@ absl::Status JoinMeasures(std::span<Part> runs, Catalog& merged) {
   return absl::OkStatus();
 }
 
-absl::Status AverageMeasures(std::span<Part> repeats, Catalog& merged) {
+absl::Status AverageMeasures(std::span<MergedPart> repeats, Catalog& merged) {
   constexpr std::array kSums = {&Run::wall_ns, &Run::profiler_ns, &Run::launcher_ns,
                                 &Run::estimated_ns};
-  for (Part& repeat : repeats.subspan(1)) {
+  for (MergedPart& repeat : repeats.subspan(1)) {
     const Catalog& own = repeat.catalog();
     if (MeasuredNames(own) != MeasuredNames(merged)) {
       return absl::InvalidArgumentError(fmt::format(

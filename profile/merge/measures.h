@@ -3,14 +3,14 @@
 
 #include <span>
 
-#include "profile/merge/part.h"
+#include "profile/merge/merged_part.h"
 
 namespace stallprof::profile {
 
 // Each later run adds the events and the groups of counters that those before it lack.
-absl::Status JoinMeasures(std::span<Part> runs, Catalog& merged);
+absl::Status JoinMeasures(std::span<MergedPart> runs, Catalog& merged);
 
 // All must have measured the same.
-absl::Status AverageMeasures(std::span<Part> repeats, Catalog& merged);
+absl::Status AverageMeasures(std::span<MergedPart> repeats, Catalog& merged);
 
 }  // namespace stallprof::profile

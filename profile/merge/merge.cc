@@ -40,11 +40,11 @@ std::set<std::string> ProgramMarks(const Catalog& catalog) {
   return marks;
 }
 
-std::string CommandOf(const Part& run) {
+std::string CommandOf(const MergedPart& run) {
   return fmt::format("{}", fmt::join(run.catalog().run.command, " "));
 }
 
-absl::Status CheckAlike(const Part& first, const Part& run) {
+absl::Status CheckAlike(const MergedPart& first, const MergedPart& run) {
   const std::set<std::int64_t> ranks = RanksWithThreads(run.catalog());
   if (const std::set<std::int64_t> firsts = RanksWithThreads(first.catalog()); ranks != firsts) {
     return absl::InvalidArgumentError(
@@ -64,8 +64,8 @@ absl::Status CheckAlike(const Part& first, const Part& run) {
 }
 
 // For a mean, one that is a mean itself gives way to its repeats.
-absl::StatusOr<std::vector<Part>> PartsOf(std::vector<NamedProfile> runs, Merging merging) {
-  std::vector<Part> parts;
+absl::StatusOr<std::vector<MergedPart>> PartsOf(std::vector<NamedProfile> runs, Merging merging) {
+  std::vector<MergedPart> parts;
   for (NamedProfile& run : runs) {
     absl::StatusOr<std::vector<NamedProfile>> repeats = std::vector<NamedProfile>();
     if (merging == Merging::kAverage) repeats = RepeatsOf(run.second);
@@ -74,7 +74,7 @@ absl::StatusOr<std::vector<Part>> PartsOf(std::vector<NamedProfile> runs, Mergin
     for (auto& [name, profile] : *repeats) parts.push_back({name, std::move(profile)});
   }
   std::map<std::int64_t, std::string> by_start;
-  for (const Part& part : parts) {
+  for (const MergedPart& part : parts) {
     if (absl::Status alike = CheckAlike(parts[0], part); !alike.ok()) return alike;
     const Run& run = part.catalog().run;
     const auto [other, is_new] = by_start.try_emplace(run.start_unix_ns, part.name);
@@ -86,10 +86,10 @@ absl::StatusOr<std::vector<Part>> PartsOf(std::vector<NamedProfile> runs, Mergin
   return parts;
 }
 
-void Describe(std::span<const Part> parts, Merging merging, Catalog& merged) {
+void Describe(std::span<const MergedPart> parts, Merging merging, Catalog& merged) {
   merged.merged_runs.clear();
   merged.run.recordings.clear();
-  for (const Part& part : parts) {
+  for (const MergedPart& part : parts) {
     const Run& run = part.catalog().run;
     merged.merged_runs.push_back({part.name, CommandOf(part), run.start_unix_ns, run.wall_ns});
     Unite(merged.notes, part.catalog().notes);
@@ -127,8 +127,8 @@ absl::Status CopyHeapAndPoints(const Profile& first, Catalog& merged, ProfileWri
   return status;
 }
 
-absl::Status KeepRepeats(std::span<const Part> repeats, ProfileWriter& writer) {
-  for (const Part& repeat : repeats) {
+absl::Status KeepRepeats(std::span<const MergedPart> repeats, ProfileWriter& writer) {
+  for (const MergedPart& repeat : repeats) {
     const Blob image = repeat.profile.database().Image();
     if (image.bytes.empty() || image.bytes.size() > kMaxRepeatBytes) {
       return absl::OutOfRangeError(
@@ -144,11 +144,11 @@ absl::Status KeepRepeats(std::span<const Part> repeats, ProfileWriter& writer) {
 }  // namespace
 
 absl::Status MergeProfiles(std::vector<NamedProfile> runs, Merging merging, Database& merged) {
-  absl::StatusOr<std::vector<Part>> parts = PartsOf(std::move(runs), merging);
+  absl::StatusOr<std::vector<MergedPart>> parts = PartsOf(std::move(runs), merging);
   if (!parts.ok()) return parts.status();
   const Profile& first = parts->front().profile;
   Catalog catalog = first.catalog();
-  for (Part& part : *parts) {
+  for (MergedPart& part : *parts) {
     part.maps = &part.profile == &first ? IdMaps::Unchanged(catalog)
                                         : CatalogUnion(catalog).Add(part.catalog());
   }

@@ -83,9 +83,9 @@ class SampleMerger {
   std::map<Id, std::vector<Interval>> intervals_;
 };
 
-std::vector<std::int64_t> SamplesByMergedThread(std::span<const Part> parts) {
+std::vector<std::int64_t> SamplesByMergedThread(std::span<const MergedPart> parts) {
   std::vector<std::int64_t> sums(parts[0].maps.threads.size());
-  for (const Part& part : parts) {
+  for (const MergedPart& part : parts) {
     Statement select(part.profile.database(),
                      std::string("SELECT thread_id, samples FROM ") + kSampleBlocksTable.name);
     for (std::int64_t thread = 0, samples = 0; select.Next(thread, samples);) {
@@ -98,7 +98,7 @@ std::vector<std::int64_t> SamplesByMergedThread(std::span<const Part> parts) {
 }  // namespace
 
 // A thread's samples are stored in order of time, so all runs' are held at once, for a few threads.
-absl::Status MergeSamples(std::span<const Part> parts, std::int64_t divisor,
+absl::Status MergeSamples(std::span<const MergedPart> parts, std::int64_t divisor,
                           ProfileWriter& writer) {
   constexpr std::int64_t kBatchSamples = 1'000'000;
   const std::vector<std::int64_t> samples = SamplesByMergedThread(parts);
@@ -108,7 +108,7 @@ absl::Status MergeSamples(std::span<const Part> parts, std::int64_t divisor,
     for (std::int64_t held = 0; end < samples.size() && held < kBatchSamples;) {
       held += samples[end++];
     }
-    for (const Part& part : parts) {
+    for (const MergedPart& part : parts) {
       using Limits = std::numeric_limits<std::int64_t>;
       Profile::Window window{{}, Limits::min(), Limits::max()};
       for (const Id id : part.maps.threads) window.threads.push_back(id >= first && id < end);

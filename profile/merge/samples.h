@@ -2,13 +2,14 @@
 
 #include <span>
 
-#include "profile/merge/part.h"
+#include "profile/merge/merged_part.h"
 #include "profile/writer.h"
 
 namespace stallprof::profile {
 
 // Writes the samples and intervals of the events and counters that the maps keep, with their
 // weights and counts divided by `divisor`.
-absl::Status MergeSamples(std::span<const Part> parts, std::int64_t divisor, ProfileWriter& writer);
+absl::Status MergeSamples(std::span<const MergedPart> parts, std::int64_t divisor,
+                          ProfileWriter& writer);
 
 }  // namespace stallprof::profile

@@ -9,7 +9,7 @@
 namespace stallprof::profile {
 
 // One of the runs that are merged.
-struct Part {
+struct MergedPart {
   std::string name;
   Profile profile;
   IdMaps maps;
