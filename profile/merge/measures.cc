@@ -91,21 +91,21 @@ std::string MeasuredNames(const Catalog& catalog) {
 }
 
 void AverageThreads(std::span<const MergedPart> repeats, Catalog& merged) {
-  constexpr std::array kSums = {&Thread::user_ns, &Thread::kernel_ns, &Thread::paused_ns,
-                                &Thread::paused_cpu_ns};
+  constexpr std::array kAveraged = {&Thread::user_ns, &Thread::kernel_ns, &Thread::paused_ns,
+                                    &Thread::paused_cpu_ns};
   std::vector<std::int64_t> lives(merged.threads.size(), 1);
   for (const MergedPart& repeat : repeats.subspan(1)) {
     for (Id id = 0; const Thread& thread : repeat.catalog().threads) {
       ++lives[repeat.maps.threads[id]];
       Thread& mean = merged.threads[repeat.maps.threads[id++]];
-      for (const auto sum : kSums) mean.*sum += thread.*sum;
+      for (const auto sum : kAveraged) mean.*sum += thread.*sum;
       mean.start_ns += thread.start_ns;
       mean.end_ns += thread.end_ns;
       if (mean.queued_ns) *mean.queued_ns += thread.queued_ns.value_or(0);
     }
   }
   for (Id id = 0; Thread & mean : merged.threads) {
-    for (const auto sum : kSums) Divide(mean.*sum, std::ssize(repeats));
+    for (const auto sum : kAveraged) Divide(mean.*sum, std::ssize(repeats));
     if (mean.queued_ns) Divide(*mean.queued_ns, std::ssize(repeats));
     Divide(mean.start_ns, lives[id]);
     Divide(mean.end_ns, lives[id++]);
@@ -144,8 +144,8 @@ absl::Status JoinMeasures(std::span<MergedPart> runs, Catalog& merged) {
 }
 
 absl::Status AverageMeasures(std::span<MergedPart> repeats, Catalog& merged) {
-  constexpr std::array kSums = {&Run::wall_ns, &Run::profiler_ns, &Run::launcher_ns,
-                                &Run::estimated_ns};
+  constexpr std::array kAveraged = {&Run::wall_ns, &Run::profiler_ns, &Run::launcher_ns,
+                                    &Run::estimated_ns};
   for (MergedPart& repeat : repeats.subspan(1)) {
     const Catalog& own = repeat.catalog();
     if (MeasuredNames(own) != MeasuredNames(merged)) {
@@ -164,10 +164,10 @@ absl::Status AverageMeasures(std::span<MergedPart> repeats, Catalog& merged) {
       time.region = repeat.maps.regions[time.region];
       merged.region_times.push_back(time);
     }
-    for (const auto sum : kSums) merged.run.*sum += own.run.*sum;
+    for (const auto sum : kAveraged) merged.run.*sum += own.run.*sum;
     merged.run.lost_samples += own.run.lost_samples;
   }
-  for (const auto sum : kSums) Divide(merged.run.*sum, std::ssize(repeats));
+  for (const auto sum : kAveraged) Divide(merged.run.*sum, std::ssize(repeats));
   merged.run.traced = false;
   AverageThreads(repeats, merged);
   CondenseCounts(merged, std::ssize(repeats));

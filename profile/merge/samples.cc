@@ -100,12 +100,12 @@ std::vector<std::int64_t> SamplesByMergedThread(std::span<const MergedPart> part
 // A thread's samples are stored in order of time, so all runs' are held at once, for a few threads.
 absl::Status MergeSamples(std::span<const MergedPart> parts, std::int64_t divisor,
                           ProfileWriter& writer) {
-  constexpr std::int64_t kBatchSamples = 1'000'000;
+  constexpr std::int64_t kSamplesAtOnce = 1'000'000;
   const std::vector<std::int64_t> samples = SamplesByMergedThread(parts);
   SampleMerger merger(divisor);
   absl::Status status;
   for (Id first = 0, end = 0; first < samples.size() && status.ok(); first = end) {
-    for (std::int64_t held = 0; end < samples.size() && held < kBatchSamples;) {
+    for (std::int64_t held = 0; end < samples.size() && held < kSamplesAtOnce;) {
       held += samples[end++];
     }
     for (const MergedPart& part : parts) {
