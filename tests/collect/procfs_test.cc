@@ -51,9 +51,10 @@ TEST_F(SyntheticProc, ProgramsMappingsComeFirstWhereverItLies) {
   std::filesystem::create_symlink("/my app (deleted)", directory_.path() / "7/exe");
   using testing::FieldsAre;
   EXPECT_THAT(procfs_.Mappings(7),
-              testing::ElementsAre(FieldsAre(0x5000, 0x6000, 0x1000, 12, true, "/my app (deleted)"),
-                                   FieldsAre(0x1000, 0x2000, 0x3000, 11, true, "/lib/libc.so"),
-                                   FieldsAre(0x2000, 0x3000, 0, 0, false, "")));
+              testing::ElementsAre(
+                  FieldsAre(0x5000, 0x6000, 0x1000, 12, true, "/my app (deleted)", 0xfe, 1),
+                  FieldsAre(0x1000, 0x2000, 0x3000, 11, true, "/lib/libc.so", 0xfe, 1),
+                  FieldsAre(0x2000, 0x3000, 0, 0, false, "", 0, 0)));
 }
 
 }  // namespace
