@@ -109,7 +109,7 @@ std::vector<TomlField> TomlFile::Parse(bool only_head) {
   std::string cause(document.error().description());
   if (!cause.empty()) cause[0] = absl::ascii_tolower(cause[0]);
   Fail(document.error().source().begin.line, cause,
-       fmt::format("The {} must be TOML in UTF-8, with its texts in straight quotes.", kind_));
+       fmt::format("The {} must be TOML in UTF-8, with its texts in quotes.", kind_));
   return {};
 }
 

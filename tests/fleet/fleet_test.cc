@@ -40,7 +40,7 @@ TEST(Governor, SettlesWithinItsBudgetAndRecovers) {
     spent += 2 * governor.hertz() * 1e-3;
     governor.Update(2, 2 * governor.hertz() * 1e-3, 0);
   }
-  EXPECT_NEAR(spent / 4000, kCores, 0.2 * kCores);
+  EXPECT_THAT(spent / 4000, testing::AllOf(testing::Le(kCores), testing::Gt(kCores / 2)));
   for (int review = 0; review < 200; ++review) governor.Update(2, 0, 0);
   EXPECT_EQ(governor.hertz(), 19);
   governor.Update(2, 0, 2e8);
