@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and measures stallprof beside perf, gperftools and heaptrack.
-# It takes half an hour or more, on a machine that is otherwise idle. `--help` lists its parts.
+# It takes an hour or so, on a machine that is otherwise idle. `--help` lists its parts.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/packages.sh
