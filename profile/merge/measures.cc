@@ -38,25 +38,44 @@ void CondenseCounts(Catalog& merged, std::int64_t divisor) {
       {&Count::value, &Count::enabled_ns, &Count::running_ns}, divisor);
 }
 
-// `scale` is for the times.
-void AppendCounts(const MergedPart& run, double scale, Catalog& merged) {
-  const auto scaled = [scale](std::int64_t ns) {
-    return std::llround(scale * static_cast<double>(ns));
-  };
+// What the times of counts are multiplied by, for each merged region. That of `kNoId` is for whole
+// threads, and for regions that have none.
+using TimeScales = std::map<Id, double>;
+
+void AppendCounts(const MergedPart& run, const TimeScales& scales, Catalog& merged) {
   for (const Count& count : run.catalog().counts) {
     if (run.maps.counters[count.counter] == kNoId) continue;
-    merged.counts.push_back({run.maps.threads[count.thread], Mapped(run.maps.regions, count.region),
+    const Id region = Mapped(run.maps.regions, count.region);
+    const double scale = scales.at(scales.contains(region) ? region : kNoId);
+    const auto scaled = [scale](std::int64_t ns) {
+      return std::llround(scale * static_cast<double>(ns));
+    };
+    merged.counts.push_back({run.maps.threads[count.thread], region,
                              run.maps.counters[count.counter], count.value,
                              scaled(count.enabled_ns), scaled(count.running_ns)});
   }
 }
 
-double CpuNs(const Catalog& catalog) {
-  double sum = 0;
+std::map<Id, double> CpuNsByRegion(const Catalog& catalog) {
+  std::map<Id, double> sums;
   for (const Thread& thread : catalog.threads) {
-    sum += static_cast<double>(thread.user_ns + thread.kernel_ns);
+    sums[kNoId] += static_cast<double>(thread.user_ns + thread.kernel_ns);
   }
-  return sum;
+  for (const RegionTime& time : catalog.region_times) {
+    sums[time.region] += static_cast<double>(time.cpu_ns);
+  }
+  return sums;
+}
+
+// A count then covers the same part of the first run's clocks as it did of its own run's.
+TimeScales ScalesToFirstRun(const MergedPart& run, const Catalog& merged) {
+  std::map<Id, double> first = CpuNsByRegion(merged);
+  TimeScales scales = {{kNoId, 1}};
+  for (const auto& [own_region, own_ns] : CpuNsByRegion(run.catalog())) {
+    const Id region = Mapped(run.maps.regions, own_region);
+    if (first[region] > 0 && own_ns > 0) scales[region] = first[region] / own_ns;
+  }
+  return scales;
 }
 
 // A group stays whole, since its counters were read together.
@@ -75,9 +94,7 @@ void JoinCounters(MergedPart& run, std::int64_t run_number, Catalog& merged) {
     merged.counters.push_back({group->second, counter.name, counter.source, run_number});
     if (counter.source == "hardware") merged.run.why_uncounted.clear();
   }
-  const double first_ns = CpuNs(merged);
-  const double own_ns = CpuNs(run.catalog());
-  AppendCounts(run, first_ns > 0 && own_ns > 0 ? first_ns / own_ns : 1, merged);
+  AppendCounts(run, ScalesToFirstRun(run, merged), merged);
 }
 
 std::string MeasuredNames(const Catalog& catalog) {
@@ -158,7 +175,7 @@ absl::Status AverageMeasures(std::span<MergedPart> repeats, Catalog& merged) {
       repeat.maps.events.push_back(IdOfName(merged.events, event.name));
     }
     repeat.maps.counters = repeats[0].maps.counters;
-    AppendCounts(repeat, 1, merged);
+    AppendCounts(repeat, {{kNoId, 1}}, merged);
     for (RegionTime time : own.region_times) {
       time.thread = repeat.maps.threads[time.thread];
       time.region = repeat.maps.regions[time.region];

@@ -21,9 +21,11 @@ class JoinedEvents(Case):
         for part, event in (("time", "time"), ("faults", "page-faults")):
             for view, keys in (("tree", ("name", "depth", "weight")), ("data", ("site", "weight")),
                                ("loops", ("function", "line", "weight"))):
+                # Only its hot callers' loops are known to one run, so a merge may know more.
                 own, joined = (
                     sorted(str([row[key] for key in keys])
-                           for row in self.report(view, "--event", event, profile=run)["rows"])
+                           for row in self.report(view, "--event", event, profile=run)["rows"]
+                           if view != "loops" or row["weight"])
                     for run in (part, "run"))
                 self.assertEqual(joined, own, (event, view))
         self.assertEqual(self.rows("data", "--event", "page-faults")["global_300"]["weight"], 300)
@@ -48,8 +50,11 @@ class JoinedEvents(Case):
         self.assertAlmostEqual(inner["page_faults"], 2000, delta=10)
         self.assertEqual(inner["inclusive_seconds"],
                          self.rows("regions", profile="plain")["inner"]["inclusive_seconds"])
-        self.assertAlmostEqual(inner["page_faults_per_second"] * inner["inclusive_seconds"], 2000,
-                               delta=10)
+        # The rate is over the first run's seconds, of which the counter covers the same part.
+        counted = self.rows("regions", profile="counted")["inner"]
+        self.assertAlmostEqual(inner["page_faults_per_second"] * inner["inclusive_seconds"],
+                               counted["page_faults_per_second"] * counted["inclusive_seconds"],
+                               delta=2)
         self.assertIn("page_faults_per_second", inner["estimated_metrics"])
 
 

@@ -9,16 +9,20 @@
 
 enum { kBytes = 1 << 26 };
 
-static inline __attribute__((always_inline)) void wander(volatile char* bytes) {
-  const clock_t end = clock() + CLOCKS_PER_SEC / 5;
-  for (unsigned at = 0; clock() < end;) {  // </script><img src=x onerror=alert(2)>
-    for (int i = 0; i < 20000; ++i) at = at * 1664525 + 1013904223 + bytes[at % kBytes]++;
+// A macro, so that the cost is its users' own.
+#define WANDER(bytes)                                                                        \
+  const clock_t end = clock() + CLOCKS_PER_SEC / 5;                                          \
+  for (unsigned at = 0; clock() < end;) {                                                    \
+    for (int i = 0; i < 20000; ++i) at = at * 1664525 + 1013904223 + (bytes)[at % kBytes]++; \
   }
-}
 
 // The test renames these two in the profile.
-__attribute__((noipa)) void markup(char* bytes) { wander(bytes); }
-__attribute__((noipa)) void formula(char* bytes) { wander(bytes); }
+__attribute__((noipa)) void markup(volatile char* bytes) {
+  WANDER(bytes);  // </script><img src=x onerror=alert(3)>
+}
+__attribute__((noipa)) void formula(volatile char* bytes) {
+  WANDER(bytes);  // </script><img src=x onerror=alert(2)>
+}
 
 int main(void) {
   char* bytes = calloc(kBytes, 1);
