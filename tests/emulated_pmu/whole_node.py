@@ -5,7 +5,7 @@ import json
 from tests.emulated_pmu.guest import GuestCase
 from tests.fleet.node import health_in
 
-SETTINGS = """hertz = 97
+SETTINGS = """hertz = 47
 cpu_percent = 50
 store = "/tmp/store"
 health_file = "/out/health"
@@ -28,13 +28,13 @@ class WholeNode(GuestCase):
 
     def test_it_sees_every_user_counts_and_leaves_the_counters_to_a_job(self):
         (self.payload / "own.toml").write_text('[quantities]\nflips = "instructions"\n')
-        (self.payload / "plain.toml").write_text(SETTINGS.replace("health\"", "other\"") +
-                                                 "counters = false\n")
+        # One agent at a time: each would take the other for a job with counters of its own.
         script = (
-            "export STALLPROF_METRICS_PATH=$PWD/own.toml; " + self.agent("all") +
-            self.agent("one", "--user user").replace("agent.toml", "plain.toml") +
-            "SLURM_JOB_ID=1 ./phases 1; SLURM_JOB_ID=2 su -p user -c './three_parts 2'; "
-            "kill $one; wait $one; "
+            "set -e; export STALLPROF_METRICS_PATH=$PWD/own.toml; " +
+            self.agent("one", "--user user") +
+            "./three_parts 0; su -p user -c './three_parts 0'; kill $one; wait $one; " +
+            self.agent("all") +
+            "SLURM_JOB_ID=1 ./phases 1; SLURM_JOB_ID=2 su -p user -c './three_parts 5'; "
             "SLURM_JOB_ID=3 stallprof run -q -o own -e cycles -m ipc ./three_parts 10; "
             "kill $all; wait $all; " + ASK.format("jobs", "all", "jobs") +
             ASK.format("top --job 1 --function heavy", "all", "heavy") +
@@ -44,7 +44,7 @@ class WholeNode(GuestCase):
         jobs, heavy, users, own = (
             {row["name"]: row for row in json.loads((out / name).read_text())["rows"]}
             for name in ("jobs", "heavy", "users", "own"))
-        for name, user, seconds in (("1", "root", 1.25), ("2", "user", 0.9)):
+        for name, user, seconds in (("1", "root", 1.25), ("2", "user", 1.8)):
             self.assertEqual(jobs[name]["user"], user)
             self.assertAlmostEqual(jobs[name]["cpu_seconds"], seconds, delta=0.15 * seconds)
         self.assertAlmostEqual(sum(row["cpu_seconds"] for row in heavy.values()), 0.75, delta=0.1)
