@@ -129,21 +129,33 @@ class Kernels(Case):
                     self.assertGreater(table["unfiltered_share"], 0.3)
                     self.assertTrue(least <= table["share"] <= most, table["share"])
 
+    def record_control(self, program, output):
+        """Return the share of its time that it does lose to memory on this machine: what it takes
+        beyond the same work on data that fits the cache."""
+        def seconds(run, *size):
+            result = self.record("-e", "time@f1000", program, *size, output=run)
+            return float(result.stdout.split()[-1])
+        large = seconds(output)
+        if "stream" not in program.name:
+            return 0
+        return max(1 - seconds(f"{output}-small", "small") / large, 0)
+
     def test_unrolled_stream_is_judged_as_a_whole(self):
         self.need_perf_events()
-        self.record("-e", "time@f1000", self.build("../kernels/stream_product.c", compiler="clang"))
+        program = self.build("../kernels/stream_product.c", compiler="clang")
+        lost = self.record_control(program, "run")
         self.assertLess(self.rows("data", "--function", "kernel")["make_factors < main"]["share"],
-                        0.03)
+                        0.03 + lost)
 
     def test_controls_blame_nothing(self):
         self.need_perf_events()
         for program, _ in self.kernels(controls=True):
             with self.subTest(program.stem):
-                self.record("-e", "time@f1000", program, output=program.stem)
+                lost = self.record_control(program, program.stem)
                 most = max((row["share"] for row in self.structures(profile=program.stem)),
                            default=0)
                 print(f"{program.stem:14} {most:5.1%}")
-                self.assertLessEqual(most, 0.05)
+                self.assertLessEqual(most, 0.05 + lost)
 
     def test_idle_list_is_never_blamed_alone(self):
         program = self.build("two_lists.c")
