@@ -31,7 +31,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/InProcess.cmake)
 
 foreach(folder api events unwind recording binary sampler collect profile analysis report
-        diagnose fleet cli examples bench)
+        diagnose fleet simulate cli examples bench)
   add_subdirectory(${folder})
 endforeach()
 

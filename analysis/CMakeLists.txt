@@ -10,6 +10,6 @@ add_library(analysis STATIC
   waits/waits_view.cc
   diff/aligned_rows.cc diff/compared_views.cc diff/diff.cc diff/row_names.cc diff/runs.cc
   diff/scaling.cc diff/significance.cc
-  page/excerpts.cc page/lanes.cc page/measure.cc page/measures.cc page/place_tree.cc
+  simulated_views.cc page/excerpts.cc page/lanes.cc page/measure.cc page/measures.cc page/place_tree.cc
   page/rank_blocks.cc page/trace_marks.cc page/tracks.cc)
 target_link_libraries(analysis PUBLIC events profile PRIVATE absl::strings fmt::fmt)

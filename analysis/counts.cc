@@ -70,6 +70,22 @@ void SetThreadClocks(const Selection& selection, Counts& counts) {
   if (!selection.has_time_filter() && selection.catalog().HasClocks()) counts.cpu_seconds = cpu;
 }
 
+// Sampled events are too coarse for a thread's or a region's metrics, but simulated ones are exact.
+template <typename Visit>
+void ForEachSimulatedTotal(const Selection& selection, Visit visit) {
+  const std::vector<profile::Event>& events = selection.catalog().events;
+  if (std::ranges::none_of(events, &profile::Event::IsSimulated)) return;
+  using Limits = std::numeric_limits<std::int64_t>;
+  selection.Check(selection.profile().ForEachSample(
+      {selection.threads(), Limits::min(), Limits::max()},
+      [&](Id thread, const profile::Sample& sample) {
+        if (!events[sample.event].IsSimulated()) return;
+        visit(thread, static_cast<Id>(sample.region),
+              profile::Total{.event = static_cast<Id>(sample.event),
+                             .tally = profile::Tally::Of(sample)});
+      }));
+}
+
 }  // namespace
 
 void Counts::Add(const profile::Count& count) {
@@ -137,8 +153,9 @@ Counts CountsOf(const Selection& selection) {
     });
     counts.Settle();
   } else if (is_by_region) {
-    const std::vector<Counts> regions = CountsByRegion(selection);
+    std::vector<Counts> regions = CountsByRegion(selection);
     for (Id region = 0; region < regions.size(); ++region) {
+      regions[region].events.clear();  // The totals above have them.
       const Id parent = catalog.regions[region].parent;
       if (selection.regions()[region] && (parent == kNoId || !selection.regions()[parent])) {
         counts += regions[region];
@@ -165,6 +182,9 @@ std::vector<Counts> CountsByThread(const Selection& selection) {
   for (const profile::Count& count : catalog.counts) {
     if (count.region == kNoId) counts[count.thread].Add(count);
   }
+  ForEachSimulatedTotal(selection, [&](Id thread, Id /*region*/, const profile::Total& total) {
+    counts[thread].Add(total);
+  });
   for (std::size_t i = 0; i < counts.size() && catalog.HasClocks(); ++i) {
     const ThreadTimes times = TimesOf(catalog.threads[i]);
     counts[i].cpu_seconds = times.user + times.kernel;
@@ -181,6 +201,9 @@ std::vector<Counts> CountsByRegion(const Selection& selection) {
   for (const profile::Count& count : catalog.counts) {
     if (count.region != kNoId && selection.threads()[count.thread]) counts[count.region].Add(count);
   }
+  ForEachSimulatedTotal(selection, [&](Id /*thread*/, Id region, const profile::Total& total) {
+    for (; region != kNoId; region = catalog.regions[region].parent) counts[region].Add(total);
+  });
   for (const profile::RegionTime& time : catalog.region_times) {
     if (!selection.threads()[time.thread]) continue;
     counts[time.region] += CountsOf(time);

@@ -97,6 +97,11 @@ std::vector<std::string> DataNotes(const Selection& selection, const std::vector
         "Samples of {} carry no data address on this machine. Use -e page-faults, -e mem where "
         "`stallprof doctor` finds PEBS, IBS or SPE, or -e time.",
         selection.event().name));
+  } else if (selection.event().IsSimulated()) {
+    notes.push_back(fmt::format("Shares are of simulated {}.",
+                                selection.event().name == "memtime"
+                                    ? "memtime: cycles in the caches and memory, with no overlap"
+                                    : selection.event().name));
   } else if (selection.sum().latency > 0) {
     notes.emplace_back(
         "A share is of the sampled loads' latency, in cycles. Latencies overlap, so it is not time "

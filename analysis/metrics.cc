@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "events/metric_book.h"
@@ -40,12 +41,14 @@ struct Metrics::Supply {
   std::int64_t group = -1;
   std::int64_t run = 0;
   std::string lack;  // Why there is no number here.
+  bool is_partial = false;
 
   bool TookTurns() const { return counter.running_ns < (1 - kTolerance) * counter.enabled_ns; }
 };
 
 bool Metrics::AreCounted(const profile::Catalog& catalog) {
-  return !catalog.counters.empty() || (!catalog.merged_runs.empty() && catalog.events.size() > 1) ||
+  return catalog.IsSimulated() || !catalog.counters.empty() ||
+         (!catalog.merged_runs.empty() && catalog.events.size() > 1) ||
          std::ranges::count(catalog.events, "hardware", &profile::Event::source) > 1;
 }
 
@@ -77,6 +80,11 @@ Metrics::Metrics(const profile::Profile& profile) : catalog_(profile.catalog()) 
       AddMetric({counter.name, counter.name, "events"}, needs_hardware);
     }
   }
+  for (const char* name : {"instructions", "flips", "loads", "stores"}) {
+    const std::optional<Id> event = SampledEvent(name);
+    if (event && catalog_.events[*event].IsSimulated())
+      AddMetric({name, name, "events"}, needs_hardware);
+  }
   for (std::size_t i = derived; i < metrics_.size(); ++i) metrics_[i].is_count = true;
 }
 
@@ -101,6 +109,13 @@ std::optional<double> Metrics::SampledSeconds(const Counts& counts) const {
   return std::nullopt;
 }
 
+bool Metrics::HasSimulatedCounts(const Counts& counts) const {
+  for (Id id = 0; id < counts.events.size(); ++id) {
+    if (catalog_.events[id].IsSimulated() && counts.events[id].weight != 0) return true;
+  }
+  return false;
+}
+
 std::string Metrics::WhyMissing(const Metric& metric, const std::string& name,
                                 bool needs_hardware) const {
   if (catalog_.run.imported && catalog_.run.why_uncounted.empty())
@@ -114,22 +129,33 @@ std::string Metrics::WhyMissing(const Metric& metric, const std::string& name,
 
 void Metrics::AddMetric(const profile::Metric& stored,
                         const std::map<std::string, bool>& needs_hardware) {
-  if (std::ranges::find(metrics_, stored.name, &Metric::name) != metrics_.end()) return;
-  Metric& metric = metrics_.emplace_back(Metric{stored.name, stored.unit, {}, stored.reason});
+  Metric metric = ReadMetric(stored, needs_hardware);
+  const auto known = std::ranges::find(metrics_, stored.name, &Metric::name);
+  if (known == metrics_.end()) {
+    metrics_.push_back(std::move(metric));
+  } else if (!known->formula && metric.formula && !catalog_.merged_runs.empty()) {
+    *known = std::move(metric);
+  }
+}
+
+Metrics::Metric Metrics::ReadMetric(const profile::Metric& stored,
+                                    const std::map<std::string, bool>& needs_hardware) const {
+  Metric metric{stored.name, stored.unit, {}, stored.reason};
   absl::StatusOr<events::Formula> formula = events::Formula::Parse(stored.formula);
   if (!formula.ok()) {
     if (metric.reason.empty()) metric.reason = "its stored formula is damaged";
     metric.reason = WhyMissing(metric, "", true);
-    return;
+    return metric;
   }
   for (const std::string& name : formula->names()) {
     if (IsClock(name) || counters_.contains(name) || SampledEvent(name)) continue;
     const auto known = needs_hardware.find(name);
     metric.reason = WhyMissing(metric, name, known == needs_hardware.end() || known->second);
-    return;
+    return metric;
   }
   metric.reason.clear();
   metric.formula = *std::move(formula);
+  return metric;
 }
 
 // A group that has all of the formula's counters supplies them all.
@@ -159,7 +185,13 @@ std::vector<Metrics::Supply> Metrics::FindSupplies(const events::Formula& formul
     });
     if (best.group != -1) continue;
     const std::optional<Id> event = counters_.contains(name) ? std::nullopt : SampledEvent(name);
-    if (event && *event < counts.events.size() && counts.events[*event].samples >= kFewestSamples) {
+    if (event && catalog_.events[*event].IsSimulated()) {
+      const std::int64_t count = *event < counts.events.size() ? counts.events[*event].weight : 0;
+      best = {name, catalog_.events[*event].source, {static_cast<double>(count)}};
+      best.is_partial = catalog_.events[*event].is_partial;
+      if (!HasSimulatedCounts(counts)) best.lack = "nothing here was simulated";
+    } else if (event && *event < counts.events.size() &&
+               counts.events[*event].samples >= kFewestSamples) {
       best = {name, "estimated", {static_cast<double>(counts.events[*event].weight)}};
     } else {
       best.lack = event || counts.sampling || run_totals_.contains(name)
@@ -190,8 +222,16 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
   const double cut = is_partial ? 1 : coverage;
   const bool is_from_later_run = is_counted && counted->run != 0;
   bool mixes_runs = false;
+  const auto any = [&supplies](auto test) { return std::ranges::any_of(supplies, test); };
+  const bool is_simulated = any([](const Supply& s) { return s.source == recording::kSimulated; });
   const auto clock = [&](const std::string& name) -> Value {
-    mixes_runs |= is_from_later_run;
+    if (catalog_.IsSimulated()) {
+      return {.reason = "a simulation has no true time, so merge it with a run of `stallprof run`"};
+    }
+    if (counts.seconds && !counts.are_exact && any(std::mem_fn(&Supply::is_partial))) {
+      return {.reason = "only a part of the run was simulated, so choose that part"};
+    }
+    mixes_runs |= is_from_later_run || is_simulated;
     const auto [measured, in_pauses] =
         name == "seconds"       ? std::pair(counts.seconds, paused.seconds)
         : name == "cpu_seconds" ? std::pair(counts.cpu_seconds, paused.cpu_seconds)
@@ -224,7 +264,6 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
   const Value value = evaluate(true);
   if (!value.reason.empty()) return {.reason = value.reason};
 
-  const auto any = [&supplies](auto test) { return std::ranges::any_of(supplies, test); };
   const bool spans_groups =
       any([&](const Supply& s) { return s.group != -1 && s.group != counted->group; });
   const bool depends_on_scale =
@@ -251,13 +290,18 @@ Figure Metrics::Evaluate(const Metric& metric, const Counts& counts) const {
             "with those of the code around it; a region would be exact"};
   }
   if (supplies.empty()) return {value.number, "timer"};
+  if (is_simulated) return {value.number, std::string(recording::kSimulated)};
   return {value.number,
           any([](const Supply& s) { return s.source == "hardware"; }) ? "hardware" : "software"};
 }
 
 void Metrics::AddColumns(Table& table, const std::vector<Counts>& rows,
                          bool with_unavailable) const {
-  const std::set<std::string> seldom_needed = {"mips", "instructions_per_load_store"};
+  std::set<std::string> seldom_needed = {"mips", "instructions_per_load_store"};
+  if (std::ranges::any_of(catalog_.events, &profile::Event::IsSimulated)) {
+    seldom_needed.insert({"load_stores_per_miss", "loads_per_miss", "stores_per_miss",
+                          "l2_hit_rate", "l3_hit_rate", "loads_per_tlb_miss"});
+  }
   std::vector<std::vector<std::string>> estimates(rows.size());
   std::set<std::string> doubts;
   for (const Metric& metric : metrics_) {

@@ -12,9 +12,13 @@
 
 namespace stallprof::analysis {
 
+constexpr const char* kMflipsBySimulation =
+    "For MFLIP/s without counters, repeat the run with `stallprof simulate`, and join the two with "
+    "`stallprof merge`.";
+
 struct Figure {
   std::optional<double> value;
-  std::string source;        // "hardware", "software", "timer" or "estimated".
+  std::string source;        // "hardware", "software", "timer", "simulated" or "estimated".
   bool multiplexed = false;  // It depends on counts that were scaled up.
   std::string reason;        // Why there is no value, or why it is an estimate; a clause.
 };
@@ -49,9 +53,12 @@ class Metrics {
   struct Supply;
 
   void AddMetric(const profile::Metric& stored, const std::map<std::string, bool>& needs_hardware);
+  Metric ReadMetric(const profile::Metric& stored,
+                    const std::map<std::string, bool>& needs_hardware) const;
   std::string WhyMissing(const Metric& metric, const std::string& name, bool needs_hardware) const;
   std::optional<profile::Id> SampledEvent(const std::string& name) const;
   std::optional<double> SampledSeconds(const Counts& counts) const;
+  bool HasSimulatedCounts(const Counts& counts) const;
   std::vector<Supply> FindSupplies(const events::Formula& formula, const Counts& counts) const;
 
   const profile::Catalog& catalog_;

@@ -52,6 +52,7 @@ Table MetricsView(const Selection& selection) {
     }
     table.rows.push_back({metric.name, OrNull(figure.value), OrNull(metric.unit),
                           OrNull(figure.source), figure.multiplexed, OrNull(figure.reason)});
+    if (metric.name == "mflips" && !metric.formula) table.notes.emplace_back(kMflipsBySimulation);
     if (!figure.reason.empty())
       AddReason(figure.value ? estimated : unavailable, figure.reason, metric.name);
   }

@@ -120,14 +120,17 @@ Table RegionsView(const Selection& selection) {
                {"threads", Type::kCount, is_parallel},
                {"longest_seconds", Type::kSeconds, is_parallel},
                {"within", Type::kText}}};
+  const auto timed = [&selection](std::int64_t ns) {
+    return selection.catalog().IsSimulated() ? Cell() : Cell(Seconds(ns));
+  };
   std::vector<Counts> counts;
   for (const Row& row : rows) {
     std::int64_t longest_ns = 0;
     for (const auto& [thread, wall_ns] : row.by_thread) longest_ns = std::max(longest_ns, wall_ns);
     // A region that began in a pause has no time to take its inner regions' from.
-    table.rows.push_back({row.name, row.count, Seconds(row.inclusive_ns),
-                          Seconds(std::max<std::int64_t>(row.exclusive_ns, 0)),
-                          std::int64_t{std::ssize(row.by_thread)}, Seconds(longest_ns),
+    table.rows.push_back({row.name, row.count, timed(row.inclusive_ns),
+                          timed(std::max<std::int64_t>(row.exclusive_ns, 0)),
+                          std::int64_t{std::ssize(row.by_thread)}, timed(longest_ns),
                           OrNull(fmt::format("{}", fmt::join(row.parents, ", ")))});
     counts.push_back(row.counts);
   }

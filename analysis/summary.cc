@@ -7,6 +7,7 @@
 #include "analysis/code_costs.h"
 #include "analysis/data_view.h"
 #include "analysis/mpi_sites.h"
+#include "analysis/simulated_views.h"
 #include "analysis/views.h"
 #include "events/precise.h"
 
@@ -68,7 +69,8 @@ void AddData(const Selection& selection, FirstScreen& screen) {
                       !column.key.ends_with("_share");
   }
   screen.data.columns[0].key = "data";
-  if (!shown.empty()) screen.finding = FindingOn(selection, shown[0]);
+  if (!shown.empty() && !selection.event().IsSimulated())
+    screen.finding = FindingOn(selection, shown[0]);
   if (const std::optional<FalseSharingFinding> sharing = FindFalseSharing(selection);
       sharing && sharing->share - sharing->share_error >= kShownShare) {
     screen.false_sharing = sharing;
@@ -82,11 +84,14 @@ void AddData(const Selection& selection, FirstScreen& screen) {
 
 void AddMetrics(const Selection& selection, FirstScreen& screen) {
   const profile::Run& run = selection.catalog().run;
-  if (!run.why_uncounted.empty()) {
-    screen.notes.push_back(
-        fmt::format("There is no IPC or MFLIP/s: {}. See `stallprof doctor`.", run.why_uncounted));
+  const bool has_simulation =
+      std::ranges::any_of(selection.catalog().events, &profile::Event::IsSimulated);
+  if (!run.why_uncounted.empty() && !has_simulation) {
+    screen.notes.push_back(fmt::format("There is no IPC or MFLIP/s: {}. See `stallprof doctor`. {}",
+                                       run.why_uncounted, kMflipsBySimulation));
+    return;
   }
-  if (!run.why_uncounted.empty() || !Metrics::AreCounted(selection.catalog())) return;
+  if (!Metrics::AreCounted(selection.catalog())) return;
   const Metrics metrics(selection.profile());
   const Counts counts = CountsOf(selection);
   bool has_lack = false;
@@ -94,6 +99,7 @@ void AddMetrics(const Selection& selection, FirstScreen& screen) {
   for (const Metrics::Metric& metric : metrics.all()) {
     if (metric.name != "ipc" && metric.name != "mflips" && metric.name != "intensity") continue;
     const Figure figure = metrics.Evaluate(metric, counts);
+    if (!figure.value && has_simulation && metric.name == "ipc") continue;
     if (figure.value) {
       screen.metrics.emplace_back(metric, figure);
       if (!figure.reason.empty() && !figure.multiplexed && !std::exchange(has_doubt, true)) {
@@ -101,6 +107,8 @@ void AddMetrics(const Selection& selection, FirstScreen& screen) {
       }
     } else if (!run.imported && !std::exchange(has_lack, true)) {
       screen.notes.push_back(fmt::format("{} is unavailable: {}.", metric.name, figure.reason));
+      if (metric.name == "mflips" && !has_simulation)
+        screen.notes.emplace_back(kMflipsBySimulation);
     }
   }
 }
@@ -227,7 +235,7 @@ RunFigures FiguresOf(const profile::Profile& profile) {
   figures.samples_by_event.resize(catalog.events.size());
   profile::Tally sum;
   for (const profile::Total& total : profile.totals()) {
-    sum += total.tally;
+    if (!catalog.events[total.event].IsSimulated()) sum += total.tally;
     figures.samples_by_event[total.event] += total.tally.samples;
   }
   figures.samples = sum.samples;
@@ -248,6 +256,10 @@ std::vector<std::string> GeneralNotes(const Selection& selection) {
   // PAPI reads some events rather than have them overflow, and those have no rate.
   const bool is_read =
       selection.event().name.starts_with("papi::") && selection.event().period == 0;
+  if (selection.event().IsSimulated()) {
+    if (selection.is_filtered()) notes.emplace_back("Shares are of what passes the filters.");
+    return notes;
+  }
   if (selection.is_filtered()) {
     notes.push_back(
         fmt::format("Shares are of the {} samples that pass the filters.", sum.samples));
@@ -338,6 +350,11 @@ Table SummaryView(const Selection& selection) {
   add("peak_heap_bytes", peak ? WholeNumber(peak->value) : Cell(), "bytes");
   add("peak_heap_bytes_error", peak ? WholeNumber(peak->error) : Cell(), "bytes");
   if (screen.parallel) AddParallelRows(catalog, *screen.parallel, table);
+  for (const char* event : {"instructions", "flips", "loads", "stores", "l1_misses", "l2_misses",
+                            "l3_misses", "tlb_misses", "memtime"}) {
+    const std::optional<std::int64_t> exact = SimulatedCount(selection, event);
+    if (exact) add(event, *exact, std::string_view(event) == "memtime" ? "cycles" : count);
+  }
   for (const auto& [metric, figure] : screen.metrics) add(metric.name, *figure.value, metric.unit);
   for (const auto& row : screen.data.rows) {
     add("data: " + std::get<std::string>(row[0]), row[*screen.data.IndexOf("share")], share);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "analysis/annotated_source.h"
+#include "analysis/simulated_views.h"
 
 namespace stallprof::analysis {
 
@@ -37,6 +38,11 @@ std::span<const View> Views() {
       {"openmp", OpenMpView},
       {"openmp-threads", OpenMpThreadsView},
       {"samples", SamplesView, true},
+      {.name = "cache", .make = CacheView, .make_overview = CacheByLevel},
+      {.name = "cache-functions", .make = CacheFunctionsView, .make_overview = CacheByLevel},
+      {.name = "cache-data", .make = CacheDataView, .make_overview = CacheByLevel},
+      {"what-if", WhatIfView},
+      {"probes", ProbesView},
       {.name = "trace", .make_from_trace = TraceView},
       {.name = "waits", .make_from_trace = WaitsView, .make_overview = WaitsByPattern},
       {.name = "topology", .make_from_trace = TopologyView, .make_overview = TopologyGrid},

@@ -1,4 +1,4 @@
 # The only files that programs are built with.
-foreach(file stallprof.h stallprof.f90)
+foreach(file probe.h stallprof.h stallprof.f90)
   configure_file(stallprof/${file} ${PROJECT_BINARY_DIR}/include/stallprof/${file} COPYONLY)
 endforeach()

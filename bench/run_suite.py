@@ -16,6 +16,7 @@ import against_peers
 import cluster
 import footprint
 import mpi_costs
+import simulation
 import unit_costs
 import viewer
 from suite import ROOT, Suite, print_table
@@ -34,6 +35,7 @@ PARTS: dict[str, Callable[[Suite], None]] = {
     "mpi": mpi_costs.calls, "hpcc": mpi_costs.against_monitoring, "viewer": viewer.large_page,
     "agent": cluster.agent_cost, "clickhouse": cluster.clickhouse,
     "embedded": cluster.embedded_store, "slurm": cluster.slurm,
+    "simulate": simulation.against_cachegrind,
 }
 
 

@@ -244,6 +244,10 @@ bool Binary::HasVariableAt(std::uint64_t start) const {
   return symbol != nullptr && symbol->range.start == start;
 }
 
+bool Binary::IsInVariable(std::uint64_t address) const {
+  return SymbolHolding(variables_, address) != nullptr;
+}
+
 std::optional<Variable> Binary::ThreadVariableAt(std::uint64_t offset) const {
   const ElfSymbol* symbol = SymbolHolding(thread_variables_, offset);
   return symbol == nullptr ? std::nullopt : std::optional(VariableOf(*symbol));

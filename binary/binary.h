@@ -70,6 +70,7 @@ class Binary {
   // The same for an offset in the file's ThreadSegment, by symbols alone.
   std::optional<Variable> ThreadVariableAt(std::uint64_t offset) const;
   bool HasVariableAt(std::uint64_t start) const;  // A symbol that begins just there.
+  bool IsInVariable(std::uint64_t address) const;
 
   bool MayHaveDwarf() const { return may_have_dwarf_; }  // Known without opening it.
   DebugInfo* debug_info();                               // Null without DWARF.

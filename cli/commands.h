@@ -9,6 +9,7 @@
 #include "collect/launcher.h"
 #include "collect/perf_data/importer.h"
 #include "fleet/queries/scope.h"
+#include "simulate/plan.h"
 
 namespace stallprof::cli {
 
@@ -30,6 +31,18 @@ struct RunOptions {
 
 // Returns only if the program could not be started.
 int Run(const RunOptions& options);
+
+// Prints it, and returns the exit code.
+int FailToLaunch(const absl::Status& status);
+// Ends this process as the program did.
+[[noreturn]] void EndRun(const collect::LaunchResult& result, bool summarises);
+
+struct SimulateOptions {
+  simulate::Request request;
+  bool quiet = false;
+};
+
+int Simulate(const SimulateOptions& options);
 
 // On standard error.
 void PrintFirstScreen(const std::string& directory);

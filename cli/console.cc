@@ -72,13 +72,15 @@ report::Terminal TerminalOf(int descriptor) {
           isatty(descriptor) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb"};
 }
 
-absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path) {
-  // A job in the background would draw over the shell's prompt.
+// A job in the background would draw over the shell's prompt.
+bool CanRedraw() {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  if (isatty(STDERR_FILENO) == 0 || (foreground > 0 && foreground != getpgrp()) ||
-      collect::ProcessEnvironment("TERM") == "dumb") {
-    return profile::OpenProfile(path);
-  }
+  return isatty(STDERR_FILENO) != 0 && (foreground <= 0 || foreground == getpgrp()) &&
+         collect::ProcessEnvironment("TERM") != "dumb";
+}
+
+absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path) {
+  if (!CanRedraw()) return profile::OpenProfile(path);
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   Clock::time_point next = start + std::chrono::seconds(1);

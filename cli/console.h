@@ -22,6 +22,9 @@ int Fail(const absl::Status& status, int exit_code = kFailure);
 
 report::Terminal TerminalOf(int descriptor);
 
+// Whether standard error is a terminal on which a line of progress may be drawn again and again.
+bool CanRedraw();
+
 // Shows progress on a terminal, once the work has taken a second.
 absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path);
 

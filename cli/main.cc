@@ -75,14 +75,19 @@ void AddSelection(CLI::App& command, SelectionOptions& options) {
   AddFilters(command, options);
 }
 
+void AddRunDirectory(CLI::App& command, std::filesystem::path& directory) {
+  command
+      .add_option("-o,--output", directory,
+                  "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
+      ->type_name("DIR");
+}
+
 CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   CLI::App& run = *app.add_subcommand("run", "Run a program and profile it");
   run.footer(
       "The program and its arguments follow the options:\n"
       "  stallprof run [OPTIONS] [--] PROGRAM [ARG]...");
-  run.add_option("-o,--output", options.request.directory,
-                 "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
-      ->type_name("DIR");
+  AddRunDirectory(run, options.request.directory);
   AddRepeated(run, "-e,--event", "EVENT[@RATE]", options.request.measures.events,
               "Sample this, as in time@f1000, mem or PAPI_L1_DCM@32K (default: time, and where "
               "there are counters, cycles and mem)");
@@ -104,16 +109,38 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   return run;
 }
 
+CLI::App& AddSimulate(CLI::App& app, SimulateOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "simulate", "Count misses and floating-point operations exactly, in a simulated machine");
+  command.footer(
+      "The program and its arguments follow the options. It runs 20 to 100 times slower:\n"
+      "  stallprof simulate [OPTIONS] [--] PROGRAM [ARG]...");
+  simulate::Request& request = options.request;
+  AddRunDirectory(command, request.directory);
+  command.add_option("--machine", request.machine_file, "Its caches, in TOML (default: these)")
+      ->type_name("FILE");
+  AddRepeated(
+      command, "--what-if", "RULE", request.what_ifs,
+      "Also try a change: 'pad A by 64', 'align A to 64', 'transpose A', 'split A by x, y', "
+      "'reorder A as x, y', 'interleave A and B', 'pack A' or 'cache L1 size=64KiB'");
+  AddRepeated(command, "--probe", "RULE", request.probes,
+              "Act on an event, as in 'on L1Miss for A in F do count'");
+  AddRepeated(command, "--probe-library", "FILE", request.probe_libraries,
+              "A shared library with handlers for 'do call NAME'");
+  AddRepeated(command, "--function", "NAME", request.functions,
+              "Count only in and under this function");
+  AddRepeated(command, "--region", "NAME", request.regions, "Count only in this region");
+  command.add_flag("-q,--quiet", options.quiet, "Print no progress and no summary");
+  return command;
+}
+
 CLI::App& AddAttach(CLI::App& app, AttachOptions& options) {
   CLI::App& command = *app.add_subcommand("attach", "Profile a process that is already running");
   command.add_option("PID", options.request.pid, "The process")
       ->type_name("")
       ->required()
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
-  command
-      .add_option("-o,--output", options.request.directory,
-                  "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
-      ->type_name("DIR");
+  AddRunDirectory(command, options.request.directory);
   AddRepeated(command, "-e,--event", "EVENT[@RATE]", options.request.events,
               "Sample this, as in time@f1000 or page-faults (default: time)");
   command
@@ -318,10 +345,7 @@ CLI::App& AddImport(CLI::App& app, collect::perf_data::ImportRequest& request) {
   command.add_option("FILE", request.input, "What `perf record` wrote, or - for standard input")
       ->type_name("")
       ->required();
-  command
-      .add_option("-o,--output", request.directory,
-                  "A new or empty directory for the run (default: stallprof-PROGRAM-ID)")
-      ->type_name("DIR");
+  AddRunDirectory(command, request.directory);
   return command;
 }
 
@@ -378,12 +402,15 @@ int Main(std::vector<std::string> words) {
   const CLI::App& doctor = AddDoctor(app, doctor_options);
   CalibrateOptions calibrate_options;
   const CLI::App& calibrate = AddCalibrate(app, calibrate_options);
-  if (!words.empty() && words[0] == calibrate.get_name()) {
-    calibrate_options.command = SplitOffProgram(calibrate, words);
-  }
+  SimulateOptions simulate_options;
+  const CLI::App& simulate = AddSimulate(app, simulate_options);
+  const std::string verb = words.empty() ? "" : words[0];
+  if (verb == calibrate.get_name()) calibrate_options.command = SplitOffProgram(calibrate, words);
 
-  const bool is_run = !words.empty() && words[0] == run.get_name();
-  if (is_run) run_options.request.command = SplitOffProgram(run, words);
+  const bool is_run = verb == run.get_name() || verb == simulate.get_name();
+  std::vector<std::string>& program =
+      verb == run.get_name() ? run_options.request.command : simulate_options.request.command;
+  if (is_run) program = SplitOffProgram(*app.get_subcommand(verb), words);
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& help) {
@@ -406,12 +433,13 @@ int Main(std::vector<std::string> words) {
   if (fleet.parsed()) return Fleet(fleet_options);
   if (export_command.parsed()) return Export(export_options);
   if (import_command.parsed()) return Import(import_request);
-  if (!run.parsed()) {
+  if (!is_run) {
     std::cerr << app.help();
     return kWrongUsage;
   }
-  if (!run_options.request.command.empty()) return Run(run_options);
-  PrintError("no program was named.\nUse: stallprof run [OPTIONS] PROGRAM [ARG]...");
+  if (!program.empty()) return run.parsed() ? Run(run_options) : Simulate(simulate_options);
+  PrintError(
+      fmt::format("no program was named.\nUse: stallprof {} [OPTIONS] PROGRAM [ARG]...", verb));
   return kRunFailure;
 }
 

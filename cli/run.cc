@@ -41,6 +41,17 @@ void PrintFirstScreen(const std::string& directory) {
   std::cerr << screen.str();
 }
 
+int FailToLaunch(const absl::Status& status) {
+  PrintError(status);
+  if (absl::IsNotFound(status)) return kNotFound;
+  return absl::IsPermissionDenied(status) ? kCannotExecute : kRunFailure;
+}
+
+void EndRun(const collect::LaunchResult& result, bool summarises) {
+  if (summarises && result.job.rank == 0) collect::RunApart([&result] { Summarise(result); });
+  collect::EndLike(result.wait_status);
+}
+
 int Run(const RunOptions& options) {
   collect::LaunchRequest request = options.request;
   if (options.budget) {
@@ -63,15 +74,8 @@ int Run(const RunOptions& options) {
         PrintError(message);
         warned = true;
       });
-  if (!result.ok()) {
-    PrintError(result.status());
-    if (absl::IsNotFound(result.status())) return kNotFound;
-    return absl::IsPermissionDenied(result.status()) ? kCannotExecute : kRunFailure;
-  }
-  if (!options.quiet && result->job.rank == 0 && (result->sampled || !warned)) {
-    collect::RunApart([&result] { Summarise(*result); });
-  }
-  collect::EndLike(result->wait_status);
+  if (!result.ok()) return FailToLaunch(result.status());
+  EndRun(*result, !options.quiet && (result->sampled || !warned));
 }
 
 }  // namespace stallprof::cli

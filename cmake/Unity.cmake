@@ -4,7 +4,7 @@
 set(STALLPROF_BATCH 16 CACHE STRING "Files to compile as one: 1 for quick edits, 0 for a whole target")
 
 foreach(target agent analysis attach collect diagnose events exports fleet page perf_data profile recording report
-        stallprof)
+        simulate stallprof)
   if(NOT STALLPROF_BATCH EQUAL 1)
     set_target_properties(${target} PROPERTIES
       UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${STALLPROF_BATCH})

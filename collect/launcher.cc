@@ -95,40 +95,6 @@ void SampleFromOutside(const LaunchRequest& request, const RunDirectory& directo
                          absl::StrReplaceAll(started.message(), {{"\n", " "}}));
 }
 
-// Leaves all signals blocked in the launcher. The program gets the mask that the launcher had.
-absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  sigset_t all;
-  sigset_t inherited;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, &inherited);
-  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-  std::array<int, 2> report{-1, -1};
-  const pid_t pid = pipe2(report.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  if (pid < 0) {
-    return absl::FailedPreconditionError(fmt::format(
-        "cannot start a process: {}.\nCheck `ulimit -u` and `ulimit -n`.", std::strerror(errno)));
-  }
-  int error = 0;
-  if (pid == 0) {
-    signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &inherited, nullptr);
-    execvp(program.path.c_str(), arguments.data());  // Hands a script with no #! line to sh.
-    error = errno;
-    _exit(write(report[1], &error, sizeof error) < 0 ? 125 : 126);
-  }
-  close(report[1]);
-  const bool failed = read(report[0], &error, sizeof error) == sizeof error;
-  close(report[0]);
-  if (!failed) return pid;
-  waitpid(pid, nullptr, 0);
-  return ExecFailure(command[0], error);
-}
-
 std::uint64_t CpuNs(const rusage& usage) {
   return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000'000 +
          (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
@@ -196,7 +162,7 @@ volatile std::sig_atomic_t asked_to_stop = 0;
 // Serves the processes that outlive the program, holding nothing that anyone could wait for.
 [[noreturn]] void DrainDetached(const SharedSegment& segment, Drainer& drainer,
                                 recording::FileWriter& file, recording::Outcome outcome) {
-  DropInheritedDescriptors(-1);
+  DropInheritedDescriptors({});
   [[maybe_unused]] const int moved = chdir("/");
   signal(SIGTERM, [](int) { asked_to_stop = 1; });
   Unblock(SIGTERM);
@@ -244,6 +210,51 @@ recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job) {
   };
 }
 
+absl::Status WriteLaunch(RunDirectory& directory, recording::Launch& launch) {
+  launch.start_ns = MonotonicNow();
+  launch.start_unix_ns =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  if (const absl::Status wrote = recording::Append(directory.launch_file, launch); !wrote.ok()) {
+    AbandonRunDirectory(directory);
+    return absl::FailedPreconditionError(fmt::format(
+        "{}.\nFree some space, or choose another place with -o.", std::string(wrote.message())));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  sigset_t all;
+  sigset_t inherited;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &inherited);
+  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  std::array<int, 2> report{-1, -1};
+  const pid_t pid = pipe2(report.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid < 0) {
+    return absl::FailedPreconditionError(fmt::format(
+        "cannot start a process: {}.\nCheck `ulimit -u` and `ulimit -n`.", std::strerror(errno)));
+  }
+  int error = 0;
+  if (pid == 0) {
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &inherited, nullptr);
+    execvp(program.path.c_str(), arguments.data());  // Hands a script with no #! line to sh.
+    error = errno;
+    _exit(write(report[1], &error, sizeof error) < 0 ? 125 : 126);
+  }
+  close(report[1]);
+  const bool failed = read(report[0], &error, sizeof error) == sizeof error;
+  close(report[0]);
+  if (!failed) return pid;
+  waitpid(pid, nullptr, 0);
+  return ExecFailure(command[0], error);
+}
+
 absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
                                     absl::FunctionRef<void(const std::string&)> warn) {
   // Past what loading this program takes, the time so far is that of whatever called exec.
@@ -280,14 +291,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (is_outside) SampleFromOutside(request, *directory, segment, *program, launch);
 
   const recording::ClockRecord start = ReadBothClocks(config.has_cpu_ticks);
-  launch.start_ns = MonotonicNow();
-  launch.start_unix_ns =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-  if (const absl::Status wrote = recording::Append(directory->launch_file, launch); !wrote.ok()) {
-    AbandonRunDirectory(*directory);
-    return absl::FailedPreconditionError(fmt::format(
-        "{}.\nFree some space, or choose another place with -o.", std::string(wrote.message())));
-  }
+  if (const absl::Status wrote = WriteLaunch(*directory, launch); !wrote.ok()) return wrote;
   if (job.rank == 0) std::ranges::for_each(launch.notes, warn);
   SetEnvironment(*program, *library, *mpi, segment);
   const absl::StatusOr<pid_t> pid = StartProgram(*program, request.command);
@@ -295,7 +299,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
     AbandonRunDirectory(*directory);
     return pid.status();
   }
-  DropInheritedDescriptors(STDERR_FILENO);
+  DropInheritedDescriptors({STDERR_FILENO});
 
   Drainer drainer(segment, directory->launch_path, start);
   recording::Outcome outcome;

@@ -11,6 +11,8 @@
 #include "collect/budget.h"
 #include "collect/job.h"
 #include "collect/outside_sampler.h"
+#include "collect/program.h"
+#include "collect/run_directory.h"
 #include "events/plan.h"
 
 namespace stallprof::collect {
@@ -41,6 +43,12 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
 
 // All but the events and the times.
 recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job);
+
+// With the time as its start. On a failure the directory is given up.
+absl::Status WriteLaunch(RunDirectory& directory, recording::Launch& launch);
+
+// Leaves all signals blocked in the launcher. The program gets the mask that the launcher had.
+absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command);
 
 // Does `work` in a child and waits for it, so that no failure in it, not even running out of
 // memory, can change how the run ends. A signal that asks to quit cuts the work short.

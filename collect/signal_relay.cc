@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -47,7 +48,7 @@ void Rename() {
 
 // Keeps every signal blocked, and ends when the launcher does.
 [[noreturn]] void RunWitness(int socket) {
-  DropInheritedDescriptors(socket);
+  DropInheritedDescriptors({socket});
   Rename();
   Question question{};
   while (recv(socket, &question, sizeof question, 0) == sizeof question) {
@@ -166,14 +167,14 @@ SignalRelay::~SignalRelay() {
   }
 }
 
-void DropInheritedDescriptors(int kept) {
+void DropInheritedDescriptors(std::initializer_list<int> kept) {
   std::vector<int> descriptors;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     descriptors.push_back(std::stoi(entry.path().filename()));
   }
   for (const int descriptor : descriptors) {
-    if (descriptor != kept) close(descriptor);
+    if (std::ranges::count(kept, descriptor) == 0) close(descriptor);
   }
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <initializer_list>
 
 #include "recording/segment.h"
 
@@ -35,6 +36,6 @@ class SignalRelay {
 
 // So that holding them open keeps no pipe or socket of the program's alive. Standard streams that
 // are dropped lead to /dev/null.
-void DropInheritedDescriptors(int kept);
+void DropInheritedDescriptors(std::initializer_list<int> kept);
 
 }  // namespace stallprof::collect

@@ -203,6 +203,17 @@ std::string BucketTable::SiteText(std::span<const CodeAddress> frames) {
   return fmt::format("{}", fmt::join(calls, " < "));
 }
 
+std::vector<std::string> BucketTable::NamesOfSite(BucketKey key) {
+  Entry entry = (*this)[key];
+  Describe(entry);
+  std::vector<std::string> names = {variables_->NameOf(key), entry.bucket.name,
+                                    entry.calls[0].source->function, Place(entry.calls[0])};
+  for (const Call& call : entry.calls) {
+    names.push_back(fmt::format("{} ({})", entry.bucket.name, Place(call)));
+  }
+  return names;
+}
+
 void BucketTable::Describe(Entry& entry) {
   Bucket& bucket = entry.bucket;
   if (entry.total.bytes > 0 && bucket.kind != "unknown") {

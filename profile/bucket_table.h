@@ -55,6 +55,10 @@ class BucketTable {
   // For sites whose small blocks lie mixed. `members` are sorted.
   BucketKey ForMixture(const std::vector<BucketKey>& members);
 
+  // What a site may be called: its variable, its name in reports, the function that allocates it,
+  // and the place of that call. The first may be empty.
+  std::vector<std::string> NamesOfSite(BucketKey key);
+
   // A bucket's size is the sum over ranks of the most that one process held at a time.
   void NotePeak(BucketKey key, const BucketSize& size);
   void EndRank();

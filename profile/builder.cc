@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "profile/cache_filter.h"
+#include "profile/exact_reader.h"
 #include "profile/loop_table.h"
 #include "profile/run_tables.h"
 #include "profile/sample_reader.h"
@@ -77,6 +78,7 @@ class ImageBuilder {
     NumberModules();
     Batch last = ReadSamples();
     Name(last);
+    if (HasStart() && launch().IsSimulated()) ReadExactCounts();
     EndNaming();
     const std::vector<PackedSamples::Block> trace = PackTrace();
     Write(last);
@@ -202,6 +204,19 @@ class ImageBuilder {
       tables_.counts.AddToThread(rank_.groups, first_thread_ + key.first, sum);
     }
     if (!batch.samples.empty()) placer_->Place(batch.samples);
+  }
+
+  void ReadExactCounts() {
+    const auto write = [this](const PackedSamples& packed) {
+      build_.writing.Take(number_);
+      build_.writer.Add(packed);
+    };
+    for (const auto& [id, module] : log_->modules) {
+      build_.modules.Prefetch(modules_.Translate(recording::MakeFrame(id, 0)).module);
+    }
+    ExactReader reader({rank_, modules_, regions_, first_thread_, write}, tables_);
+    status_ = recording::Decode(path(), reader, log_->chunks).status();
+    reader.Flush();
   }
 
   void EndNaming() {

@@ -16,6 +16,7 @@
 #include "profile/loop_rows.h"
 #include "profile/table_schema.h"
 #include "profile/usage_rows.h"
+#include "recording/exact_counts.h"
 
 namespace stallprof::profile {
 
@@ -45,6 +46,10 @@ struct Event {
   bool counts_time = false;  // Weights are nanoseconds.
   bool sees_kernel = false;
   std::int64_t period = 0;
+  std::string description;
+  bool is_partial = false;
+
+  bool IsSimulated() const { return source == recording::kSimulated; }
 };
 
 struct Process {
@@ -189,9 +194,12 @@ struct Catalog {
   UsageRows usage_rows;
   std::vector<std::string> notes;
 
+  // And not merged with a run that was measured.
+  bool IsSimulated() const { return !events.empty() && events[0].IsSimulated(); }
+
   // An import knows its threads' CPU time only from samples of it.
   bool HasClocks() const {
-    return !run.imported || std::ranges::any_of(events, &Event::counts_time);
+    return (!run.imported && !IsSimulated()) || std::ranges::any_of(events, &Event::counts_time);
   }
 };
 
@@ -257,7 +265,7 @@ struct Sample {
   std::int64_t address = 0;  // Of the data, if the event itself gave it.
   std::int64_t field = -1;
   std::int64_t line_use = 0;  // Thousandths of its cache line that its loop touches; 0 if unknown.
-  std::int64_t count = 1;     // Of the samples that it stands for, in a profile from the fleet.
+  std::int64_t count = 1;     // Of the samples that it stands for, from the fleet or a simulation.
 
   bool operator==(const Sample&) const = default;
 };

@@ -146,11 +146,11 @@ void RunNotes::AddLaunch(const recording::LaunchFile& file, std::int64_t thread_
   for (const std::string& note : launch.notes) Add(note);
   if (const std::optional<std::string> note = LandingNote(launch)) Add(*note);
   imported_ |= launch.imported;
-  if (!launch.heap_tracked && !launch.imported && !launch.from_outside) {
+  if (!launch.heap_tracked && !launch.imported && !launch.from_outside && !launch.IsSimulated()) {
     Add("The heap was not tracked (--no-heap), so its data is <unknown>.");
   }
   parallel_ |= launch.parallel;
-  has_mpi_add_on_ |= !launch.mpi.empty();
+  has_mpi_add_on_ |= !launch.mpi.empty() || launch.IsSimulated();
   expects_mpi_ |= !launch.mpi.empty() && launch.ranks > 1;
   expected_ranks_ = std::max(expected_ranks_, launch.ranks);
   ranks_.insert(launch.rank);

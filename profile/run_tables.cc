@@ -31,7 +31,8 @@ Id RunTables::AddEvent(const recording::SampledEvent& event) {
   const auto known = std::ranges::find(catalog.events, event.name, &Event::name);
   if (known != catalog.events.end()) return static_cast<Id>(known - catalog.events.begin());
   catalog.events.push_back({event.name, event.source, event.counts_time, event.sees_kernel,
-                            static_cast<std::int64_t>(event.period)});
+                            static_cast<std::int64_t>(event.period), event.description,
+                            event.is_partial});
   return static_cast<Id>(catalog.events.size() - 1);
 }
 

@@ -11,7 +11,7 @@
 
 namespace stallprof::profile {
 
-constexpr std::int64_t kSchemaVersion = 6;           // PRAGMA user_version
+constexpr std::int64_t kSchemaVersion = 7;           // PRAGMA user_version
 constexpr std::int64_t kApplicationId = 0x53545046;  // "STPF"
 
 constexpr TableSchema kRunTable{
@@ -80,9 +80,12 @@ void ForEachList(CatalogType& catalog, Visit visit) {
   visit({"notes", "text TEXT"}, catalog.notes, text);
   visit({"files", "path TEXT"}, catalog.files, text);
   visit({"events",
-         "name TEXT, source TEXT, counts_time INTEGER, sees_kernel INTEGER, period INTEGER"},
-        catalog.events,
-        [](auto& e) { return std::tie(e.name, e.source, e.counts_time, e.sees_kernel, e.period); });
+         "name TEXT, source TEXT, counts_time INTEGER, sees_kernel INTEGER, period INTEGER, "
+         "description TEXT, is_partial INTEGER"},
+        catalog.events, [](auto& e) {
+          return std::tie(e.name, e.source, e.counts_time, e.sees_kernel, e.period, e.description,
+                          e.is_partial);
+        });
   visit({"processes", "host TEXT, rank INTEGER, pid INTEGER, exec_number INTEGER, program TEXT"},
         catalog.processes,
         [](auto& p) { return std::tie(p.host, p.rank, p.pid, p.exec_number, p.program); });

@@ -14,7 +14,8 @@ namespace stallprof::recording {
 
 // A key that an older file lacks keeps its default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SampledEvent, name, source, counts_time,
-                                                sees_kernel, period, data_source)
+                                                sees_kernel, period, data_source, description,
+                                                is_partial)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CounterGroup, counters, sources)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Metric, name, formula, unit, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Launch, command, host, architecture, rank, ranks,

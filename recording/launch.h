@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "recording/exact_counts.h"
 #include "recording/file.h"
 
 namespace stallprof::recording {
@@ -26,12 +27,14 @@ std::filesystem::path ProcessPath(const std::filesystem::path& launch_path, std:
 
 struct SampledEvent {
   std::string name;
-  std::string source;        // "timer", "software" or "hardware".
+  std::string source;        // "timer", "software", "hardware" or "simulated".
   bool counts_time = false;  // Weights are nanoseconds rather than events.
   bool sees_kernel = false;
   std::uint64_t period = 0;  // At the start; 0 if it was sampled at a frequency.
   // A perf_mem_data_src that holds for all its samples, for an event whose own says too little.
   std::uint64_t data_source = 0;
+  std::string description;  // Of a simulated one: its machine or its rule.
+  bool is_partial = false;  // It was counted in a part of the run only.
 };
 
 // Events that were counted together, in the order of a CountsRecord's values.
@@ -76,6 +79,8 @@ struct Launch {
   std::string why_uncounted;         // Then this says why, as a clause.
   std::vector<std::string> notes;    // Also printed before the program starts.
   std::vector<std::string> remarks;  // For reports alone.
+
+  bool IsSimulated() const { return !events.empty() && events[0].source == kSimulated; }
 };
 
 struct Outcome {

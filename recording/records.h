@@ -42,6 +42,9 @@ enum class RecordType : std::uint32_t {
   kTopology = 29,
   kTraceCost = 30,
   kLoad = 31,
+  kCaller = 32,  // From here on, see exact_counts.h.
+  kData = 33,
+  kExactCounts = 34,
 };
 
 struct RecordHeader {

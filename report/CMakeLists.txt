@@ -1,6 +1,6 @@
 add_library(report STATIC
   csv.cc diff_text.cc first_screen.cc gzip.cc json.cc parallel_screen.cc remedies.cc text.cc
-  units.cc)
+  simulated_screen.cc units.cc)
 target_link_libraries(report
   PUBLIC analysis
   PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json system::z)

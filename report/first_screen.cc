@@ -8,6 +8,7 @@
 #include "report/formats.h"
 #include "report/parallel_screen.h"
 #include "report/remedies.h"
+#include "report/simulated_screen.h"
 #include "report/units.h"
 
 namespace stallprof::report {
@@ -26,7 +27,7 @@ std::string TimeLine(const analysis::FirstScreen& screen) {
                                                                 "idle threads")));
 }
 
-std::string MetricsLine(const analysis::FirstScreen& screen) {
+std::string MetricsLine(const analysis::FirstScreen& screen, bool is_simulated) {
   std::vector<std::string> parts;
   for (const auto& [metric, figure] : screen.metrics) {
     const std::string value =
@@ -38,7 +39,7 @@ std::string MetricsLine(const analysis::FirstScreen& screen) {
   }
   const bool is_scaled = std::ranges::any_of(
       screen.metrics, [](const auto& entry) { return entry.second.multiplexed; });
-  return fmt::format("counters   {}{}", fmt::join(parts, ", "),
+  return fmt::format("{:<11}{}{}", is_simulated ? "metrics" : "counters", fmt::join(parts, ", "),
                      is_scaled ? " (~ multiplexed)" : "");
 }
 
@@ -50,14 +51,16 @@ std::string Headline(const analysis::Selection& selection) {
   std::vector<std::string> parts = {
       catalog.run.command.empty() ? ""
                                   : Shorten(Printable(catalog.run.command[0]), kLongestCommand),
-      FormatSeconds(figures.wall_seconds)};
+      (catalog.IsSimulated() ? "simulated in " : "") + FormatSeconds(figures.wall_seconds)};
   if (catalog.run.ranks > 0) parts.push_back(Counted(catalog.run.ranks, "rank", "ranks"));
   if (figures.processes > std::max<std::int64_t>(catalog.run.ranks, 1)) {
     parts.push_back(Counted(figures.processes, "process", "processes"));
   }
   parts.push_back(Counted(std::ssize(catalog.threads), "thread", "threads"));
   parts.push_back(Counted(selection.sum().samples, "sample", "samples"));
-  if (selection.event().name != "time" || catalog.events.size() > 1) {
+  if (selection.event().IsSimulated()) {
+    parts.back() = "shares of " + Printable(selection.event().name);
+  } else if (selection.event().name != "time" || catalog.events.size() > 1) {
     parts.back() += " of " + Printable(selection.event().name);
   }
   if (figures.overhead && figures.samples > 0) {
@@ -75,7 +78,9 @@ std::vector<std::string> ScreenLines(const analysis::Selection& selection,
   } else if (screen.times.user + screen.times.kernel > 0 && selection.catalog().HasClocks()) {
     lines.push_back(TimeLine(screen));
   }
-  if (!screen.metrics.empty()) lines.push_back(MetricsLine(screen));
+  const std::string exact = ExactLine(selection);
+  if (!exact.empty()) lines.push_back(exact);
+  if (!screen.metrics.empty()) lines.push_back(MetricsLine(screen, !exact.empty()));
   if (selection.sum().samples > 0 && selection.event().counts_time && screen.unknown_share < 1) {
     lines.push_back(
         fmt::format("CPU        {:.0f}% waiting for data, {:.0f}% not waiting, {:.0f}% unknown",
@@ -97,6 +102,7 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
     if (!screen.data.rows.empty()) WriteText(screen.data, terminal, out << '\n');
     if (!screen.code.rows.empty()) WriteText(screen.code, terminal, out << '\n');
   }
+  WriteSimulatedTables(selection, terminal, out);
   if (!screen.mpi.rows.empty()) WriteText(screen.mpi, terminal, out << '\n');
   if (!screen.regions.rows.empty()) WriteText(screen.regions, terminal, out << '\n');
   out << '\n';
@@ -106,7 +112,9 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
   WriteNotes(screen.notes, terminal, out);
   out << fmt::format("More: stallprof report {0} --view {1}\n      stallprof view {0}\n",
                      Printable(ShellQuoted(profile_name)),
-                     remedies.empty() ? "tree" : remedies[0].view);
+                     !remedies.empty()                   ? remedies[0].view
+                     : selection.catalog().IsSimulated() ? "cache"
+                                                         : "tree");
 }
 
 }  // namespace stallprof::report

@@ -19,6 +19,7 @@ Json RunJson(const profile::Profile& profile) {
                       {"unit", event.counts_time ? "seconds" : "events"}});
   }
   return {{"command", catalog.run.command},
+          {"simulated", std::ranges::any_of(catalog.events, &profile::Event::IsSimulated)},
           {"ranks", catalog.run.ranks},
           {"processes", figures.processes},
           {"threads", catalog.threads.size()},

@@ -5,7 +5,7 @@ build_packages=(
   cmake g++ libabsl-dev libcapstone-dev libcli11-dev libcurl4-openssl-dev libdeflate-dev libdw-dev
   libelf-dev libfmt-dev libmpich-dev libopen-trace-format2-dev libopenmpi-dev libpapi-dev
   libpfm4-dev libprotozero-dev libsqlite3-dev libtomlplusplus-dev libunwind-dev libxxhash-dev
-  libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev zlib1g-dev
+  libzstd-dev libzydis-dev ninja-build nlohmann-json3-dev zlib1g-dev libhwloc-dev valgrind
 )
 test_packages=(
   binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev

@@ -37,13 +37,14 @@ add_executable(unit_tests
   sampler/pace_test.cc
   sampler/tracked_blocks_test.cc
   ../sampler/tracked_blocks.cc
+  simulate/model_test.cc
   unwind/walker_test.cc)
 target_link_libraries(unit_tests PRIVATE collect report unwind_core GTest::gmock GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE -O1)
 target_compile_definitions(unit_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(events/metric_book_test.cc PROPERTIES
   COMPILE_DEFINITIONS STALLPROF_METRICS_DIRECTORY="${PROJECT_BINARY_DIR}/lib/stallprof/metrics")
-target_link_libraries(unit_tests PRIVATE agent attach)
+target_link_libraries(unit_tests PRIVATE agent attach simulate)
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

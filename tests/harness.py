@@ -44,9 +44,12 @@ class Case(unittest.TestCase):
         return self.execute(STALLPROF, *arguments, **options)
 
     def start(self, *arguments, **options):
-        """Start `stallprof run` in a process group of its own, which ends with the test."""
+        return self.start_command(STALLPROF, "run", "-q", "-o", "run", *arguments, **options)
+
+    def start_command(self, *command, **options):
+        """Start it in a process group of its own, which ends with the test."""
         process = subprocess.Popen(
-            [STALLPROF, "run", "-q", "-o", "run", *map(str, arguments)], cwd=self.directory,
+            [str(word) for word in command], cwd=self.directory,
             stdout=subprocess.PIPE, stdin=subprocess.PIPE, text=True, start_new_session=True,
             **options)
         self.addCleanup(self.end_group, process)

@@ -103,6 +103,33 @@ const Type& Type::Element() const {
   return *type;
 }
 
+std::vector<std::int64_t> Type::Extents() const {
+  std::vector<std::int64_t> extents;  // From the outermost, for now.
+  const Type* type = this;
+  for (int depth = 0; depth < kDeepest && type->kind == Kind::kArray; ++depth) {
+    Dwarf_Die entry = type->entry_;
+    const bool is_fortran = IsInFortran(&entry);
+    const auto first = std::ssize(extents);
+    ForEachChild(entry, [&](Dwarf_Die& range) {
+      const auto bound = [&range](unsigned which, Dwarf_Sword otherwise) {
+        Dwarf_Attribute attribute;
+        Dwarf_Sword value = otherwise;
+        const bool is_signed =
+            dwarf_whatform(dwarf_attr(&range, which, &attribute)) == DW_FORM_sdata;
+        if (is_signed) dwarf_formsdata(&attribute, &value);
+        return is_signed ? value : SizeIn(&range, which).value_or(otherwise);
+      };
+      const Dwarf_Sword low = bound(DW_AT_lower_bound, is_fortran ? 1 : 0);
+      const Dwarf_Sword count = bound(DW_AT_count, bound(DW_AT_upper_bound, low - 1) - low + 1);
+      extents.insert(is_fortran ? extents.begin() + first : extents.end(),
+                     std::max<Dwarf_Sword>(count, 0));
+    });
+    type = &type->target();
+  }
+  std::ranges::reverse(extents);
+  return extents;
+}
+
 // Older C code declares one with a single element.
 bool Type::EndsInFlexibleArray() const {
   if (members().empty()) return false;

@@ -42,6 +42,8 @@ class Type {
   std::span<const Member> members() const;
   // What an array, of any rank, is made of; otherwise the type itself.
   const Type& Element() const;
+  // Of an array, from the one whose elements lie side by side; 0 for one that is not fixed.
+  std::vector<std::int64_t> Extents() const;
   // Those that overlap there, in a union or as bit fields. Past its end, only a flexible array.
   std::vector<const Member*> MembersAt(std::int64_t offset) const;
   bool EndsInFlexibleArray() const;

@@ -118,7 +118,7 @@ void StandAside() {
   setsid();
   prctl(PR_SET_DUMPABLE, 0);
   prctl(PR_SET_PDEATHSIG, kWakeSignal);
-  DropInheritedDescriptors(-1);
+  DropInheritedDescriptors({});
   [[maybe_unused]] const int moved = chdir("/");
 }
 

@@ -148,7 +148,8 @@ absl::Status JoinMeasures(std::span<MergedPart> runs, Catalog& merged) {
     }
     for (const Metric& metric : run.catalog().metrics) {
       const Id known = IdOfName(merged.metrics, metric.name);
-      if (known == kNoId) {
+      // A simulation's formula is a second choice, for where the counters gave nothing.
+      if (known == kNoId || run.catalog().IsSimulated()) {
         merged.metrics.push_back(metric);
       } else if (!merged.metrics[known].reason.empty() && metric.reason.empty()) {
         merged.metrics[known] = metric;

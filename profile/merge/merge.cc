@@ -73,6 +73,9 @@ absl::StatusOr<std::vector<MergedPart>> PartsOf(std::vector<NamedProfile> runs, 
     if (repeats->empty()) repeats->push_back(std::move(run));
     for (auto& [name, profile] : *repeats) parts.push_back({name, std::move(profile)});
   }
+  // The first gives the clocks, and a simulation has none.
+  std::stable_partition(parts.begin(), parts.end(),
+                        [](const MergedPart& part) { return !part.catalog().IsSimulated(); });
   std::map<std::int64_t, std::string> by_start;
   for (const MergedPart& part : parts) {
     if (absl::Status alike = CheckAlike(parts[0], part); !alike.ok()) return alike;
