@@ -145,10 +145,11 @@ Segment::Instruction Code::ReadInstruction(std::span<const std::uint64_t> words,
       instruction.functions |= plan_.names.Matching(Name::Kind::kFunction, frame.source.function);
     }
   }
-  segment.counted += length != 0 ? 1 : 0;
+  segment.outline.counted += length != 0 ? 1 : 0;
   // An unrolled loop comes back to its start.
-  if (words[0] - segment.address < kLongestText) {
-    segment.bytes = std::max<std::uint32_t>(segment.bytes, words[0] + length - segment.address);
+  if (words[0] - segment.outline.address < kLongestText) {
+    segment.outline.bytes =
+        std::max<std::uint16_t>(segment.outline.bytes, words[0] + length - segment.outline.address);
   }
   segment.last_byte = FrameAt(words[0] + std::max<std::size_t>(length, 1) - 1);
   return instruction;
@@ -172,7 +173,7 @@ void Code::FindEntry(Segment& segment) {
 
 bool Code::Describe(std::span<const std::uint64_t> words) {
   if (words.size() < 4 || words[0] != std::max<std::size_t>(by_id_.size(), kFirstSegment) ||
-      words[2] == 0 || words[2] > words.size() || words[3] > words.size() ||
+      words[2] == 0 || words[2] > words.size() || words[3] > kChunkWords ||
       words.size() != 4 + kInstructionWords * words[2] + words[3]) {
     return false;
   }
@@ -180,20 +181,20 @@ bool Code::Describe(std::span<const std::uint64_t> words) {
   const Segment*& known =
       by_content_[{FrameAt(words[4]), XXH3_64bits(&words[1], 8 * (words.size() - 1))}];
   if (known == nullptr) {
-    Segment segment{.address = words[4], .bytes = 1, .flags = static_cast<std::uint16_t>(words[1])};
+    Segment segment{{.address = words[4], .flags = static_cast<std::uint16_t>(words[1])}};
     for (std::size_t i = 0; i < words[2]; ++i) {
       segment.instructions.push_back(
           ReadInstruction(words.subspan(4 + kInstructionWords * i), segment));
     }
     for (const std::uint64_t word : words.last(words[3])) {
       if (word >> kAccessInstructionShift >= words[2]) return false;
-      segment.accesses.push_back(
-          {std::max(static_cast<std::uint32_t>(word) >> kAccessBytesShift, 1U),
-           static_cast<std::uint16_t>(word >> kAccessInstructionShift), (word & kIsStore) != 0});
+      segment.accesses.push_back({std::max<std::uint16_t>(word >> kAccessBytesShift, 1),
+                                  static_cast<std::uint16_t>(word >> kAccessInstructionShift),
+                                  (word & kIsStore) != 0});
     }
-    const auto has = [&segment](int flags) { return (segment.flags & flags) != 0 ? 1 : 0; };
-    segment.words = words[3] + 3 * has(kHooked) + 2 * has(kOpensFrame) + 2 * has(kEndsInReturn) +
-                    has(kEndsInCall | kEndsInJump);
+    const auto has = [&segment](int flags) { return (segment.outline.flags & flags) != 0 ? 1 : 0; };
+    segment.outline.words = words[3] + 3 * has(kHooked) + 2 * has(kOpensFrame) +
+                            2 * has(kEndsInReturn) + has(kEndsInCall | kEndsInJump);
     const Frame first = segment.instructions[0].frame;
     if (has(kHooked) != 0) segment.allocator = allocators_[first];
     segment.has_lines = BinaryOf(first) != nullptr && BinaryOf(first)->MayHaveDwarf();

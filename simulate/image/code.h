@@ -38,16 +38,20 @@ struct Segment {
     bool is_counted;  // False if it began in the segment before.
   };
   struct Access {
-    std::uint32_t bytes;
+    std::uint16_t bytes;
     std::uint16_t instruction;
     bool is_store;
   };
 
-  std::uint64_t address = 0;
-  std::uint32_t bytes = 0;
-  std::uint16_t flags = 0;  // SegmentFlags
-  std::uint16_t words = 0;  // That follow its id.
-  std::uint32_t counted = 0;
+  struct Outline {
+    std::uint64_t address = 0;
+    std::uint16_t bytes = 1;
+    std::uint16_t flags = 0;  // SegmentFlags
+    std::uint16_t words = 0;  // That follow its id.
+    std::uint16_t counted = 0;
+  };
+
+  Outline outline;
   std::vector<Access> accesses;
   std::vector<Instruction> instructions;
   Frame last_byte = 0;  // Which stands for a call.
@@ -56,6 +60,10 @@ struct Segment {
   bool has_lines = false;
   bool begins_function = false;  // These two are known only where rules or filters need them.
   NameSet begun = 0;
+
+  Frame FrameOfAccess(std::size_t index) const {
+    return instructions[accesses[index].instruction].frame;
+  }
 };
 
 class Code {

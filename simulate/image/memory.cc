@@ -110,7 +110,9 @@ void Memory::DropNames(AddressRange range, bool restores) {
   }
 }
 
-void Memory::Allocate(const Block& block) { shadow_.Paint(ExtentOf(block), Begin(block)); }
+void Memory::Allocate(const Block& block) {
+  shadow_.Paint(ExtentOf(block), Begin(block), Shadow::Use::kBlock);
+}
 
 std::optional<Block> Memory::Free(std::uint64_t address) {
   AddressRange ignored{};
@@ -122,7 +124,7 @@ std::optional<Block> Memory::Free(std::uint64_t address) {
     return std::nullopt;
   }
   DropNames(ExtentOf(block), /*restores=*/false);
-  shadow_.Paint(ExtentOf(block), {DataList::kUnknown});
+  shadow_.Paint(ExtentOf(block), {DataList::kUnknown}, Shadow::Use::kGap);
   End(id);
   return block;
 }
@@ -331,7 +333,9 @@ Owner Memory::Resolve(std::uint64_t address, Frame user) {
   const std::uint64_t page = address & ~(Shadow::kPageBytes - 1);
   AddressRange alike{page, page + Shadow::kPageBytes};
   const Owner owner = Locate(address, user, alike);
-  if (alike.Holds(address)) shadow_.PaintGaps(alike, owner);
+  const Shadow::Use use =
+      owner.data == DataList::kUnknown ? Shadow::Use::kGap : Shadow::Use::kOther;
+  if (alike.Holds(address)) shadow_.PaintBlanks(alike, owner, use);
   return owner;
 }
 

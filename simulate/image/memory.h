@@ -28,7 +28,8 @@ class Memory {
 
   Memory(Code& code, DataList& data, bool needs_types, Listener listener);
 
-  Owner KnownAt(std::uint64_t address) { return shadow_.At(address); }
+  // 0 if At must be asked.
+  DataList::Id DataNear(std::uint64_t address) { return shadow_.DataNear(address); }
   // `user` is the instruction that asks.
   Owner At(std::uint64_t address, Frame user) {
     const Owner owner = shadow_.At(address);

@@ -51,19 +51,15 @@ void Player::Probe(const Operation& operation, Frame frame, std::uint32_t data,
 }
 
 // The allocator's work on the heap is its own, also where it fills or copies a block.
-inline Owner Player::OwnerOf(std::uint64_t address, const Segment& segment,
-                             const Segment::Access& access) {
-  Owner owner = image_.memory.KnownAt(address);
-  if (owner.data == 0) [[unlikely]] {
-    owner = image_.memory.At(address, segment.instructions[access.instruction].frame);
-  }
-  if (thread_->allocation.allocator != Allocator::kNone) [[unlikely]] {
-    const recording::DataRecord::Kind kind = image_.data[owner.data].record.kind;
-    if (kind == recording::DataRecord::kUnknown || kind == recording::DataRecord::kSite) {
-      return {DataList::kAllocator};
-    }
-  }
-  return owner;
+inline bool Player::IsAllocators(DataList::Id data) {
+  const recording::DataRecord::Kind kind = image_.data[data].record.kind;
+  return kind == recording::DataRecord::kUnknown || kind == recording::DataRecord::kSite;
+}
+
+Owner Player::OwnerOf(std::uint64_t address, Frame frame) {
+  const Owner owner = image_.memory.At(address, frame);
+  const bool is_allocating = thread_->allocation.allocator != Allocator::kNone;
+  return is_allocating && IsAllocators(owner.data) ? Owner{DataList::kAllocator} : owner;
 }
 
 void Player::PlayWhatIfs(const Segment& segment, const Segment::Access& access,
@@ -78,7 +74,7 @@ void Player::PlayWhatIfs(const Segment& segment, const Segment::Access& access,
     }
     const auto use = [&](std::uint64_t at, std::uint64_t bytes) {
       ++fate.accesses;
-      if (caches.HitsAtOnce(at, bytes, access.is_store)) return;
+      if (caches.front().Hits(at, bytes, access.is_store)) return;
       caches.Access(segment.instructions[access.instruction].frame, at, bytes, access.is_store,
                     fate.traffic);
     };
@@ -91,23 +87,33 @@ void Player::PlayWhatIfs(const Segment& segment, const Segment::Access& access,
   }
 }
 
-inline void Player::PlayPlainly(Tallies::Visit& visit, Words addresses) {
-  const Segment& segment = *visit.segment;
+void Player::PlayMiss(const Tallies::Slot& slot, std::uint64_t address) {
+  Tallies::Row& row = *slot.row;
+  thread_->caches[0].Access(row.frame, address, slot.bytes, slot.is_store,
+                            thread_->tallies.FatesOf(row)->traffic);
+}
+
+[[gnu::always_inline]] inline void Player::PlayPlainly(Tallies::Visit& visit, Words addresses,
+                                                       const Hierarchy::Front& front) {
+  Memory& memory = image_.memory;
   Tallies& tallies = thread_->tallies;
-  Hierarchy& caches = thread_->caches[0];
-  const bool has_what_ifs = !image_.what_ifs.empty();
+  const bool is_allocating = thread_->allocation.allocator != Allocator::kNone;
   ++visit.runs;
-  for (std::uint32_t index = 0; const Segment::Access& access : segment.accesses) {
-    const std::uint64_t address = addresses[index++];
-    if (address == 0) continue;
-    const Owner owner = OwnerOf(address, segment, access);
-    Tallies::Slot& slot = tallies.SlotOf(visit, index - 1, owner.data);
-    ++slot.count;
-    if (!caches.HitsAtOnce(address, access.bytes, access.is_store)) {
-      caches.Access(segment.instructions[access.instruction].frame, address, access.bytes,
-                    access.is_store, tallies.FatesOf(*slot.row)->traffic);
+  for (Tallies::Slot& slot : std::span(visit.slots.get(), visit.accesses)) {
+    const std::uint64_t address = *addresses++;
+    if (address == 0) [[unlikely]] {
+      continue;
     }
-    if (has_what_ifs) PlayWhatIfs(segment, access, address, owner, tallies.FatesOf(*slot.row));
+    DataList::Id data = memory.DataNear(address);
+    if (data == 0) [[unlikely]] {
+      data = OwnerOf(address, visit.segment->FrameOfAccess(&slot - visit.slots.get())).data;
+    } else if (is_allocating && IsAllocators(data)) [[unlikely]] {
+      data = DataList::kAllocator;
+    }
+    tallies.Count(visit, slot, data);
+    if (!front.Hits(address, slot.bytes, slot.is_store)) [[unlikely]] {
+      PlayMiss(slot, address);
+    }
   }
 }
 
@@ -122,17 +128,17 @@ void Player::PlayAccess(Tallies::Visit& visit, std::uint32_t index, std::uint64_
                         NameSet functions) {
   const Segment& segment = *visit.segment;
   const Segment::Access& access = segment.accesses[index];
-  const Frame frame = segment.instructions[access.instruction].frame;
-  const Owner owner = OwnerOf(address, segment, access);
+  const Frame frame = segment.FrameOfAccess(index);
+  const Owner owner = OwnerOf(address, frame);
   Fate* fates = uncounted_.data();
   if (IsCounted(functions)) {
-    Tallies::Slot& slot = thread_->tallies.SlotOf(visit, index, owner.data);
-    ++slot.count;
+    Tallies::Slot& slot = visit.slots[index];
+    thread_->tallies.Count(visit, slot, owner.data);
     fates = thread_->tallies.FatesOf(*slot.row);
   }
   PlayWhatIfs(segment, access, address, owner, fates);
   Hierarchy& caches = thread_->caches[0];
-  const bool has_hit = caches.HitsAtOnce(address, access.bytes, access.is_store);
+  const bool has_hit = caches.front().Hits(address, access.bytes, access.is_store);
   if (plan_.probes.empty()) {
     if (!has_hit) caches.Access(frame, address, access.bytes, access.is_store, fates->traffic);
     return;
@@ -149,6 +155,13 @@ void Player::PlayByInstruction(Tallies::Visit& visit, Words addresses) {
   const Segment& segment = *visit.segment;
   const NameSet under = thread_->calls.top().under | thread_->calls.top().begun;
   std::uint32_t access = 0;
+  if (plan_.probes.empty() && plan_.functions == 0) {
+    visit.runs += is_collecting_ ? 1 : 0;
+    for (; access < visit.accesses; ++access) {
+      if (addresses[access] != 0) PlayAccess(visit, access, addresses[access], 0);
+    }
+    return;
+  }
   for (std::size_t i = 0; i < segment.instructions.size(); ++i) {
     const Segment::Instruction& instruction = segment.instructions[i];
     const NameSet functions = under | instruction.functions;
@@ -250,13 +263,13 @@ inline void Player::PlayEnding(Tallies::Visit& visit, Words words) {
   const Segment& segment = *visit.segment;
   CallStack& calls = thread_->calls;
   const std::uint64_t stack_pointer = words[0];
-  const bool returns = (segment.flags & kEndsInReturn) != 0;
-  calls.EndUpTo(stack_pointer - ((segment.flags & kEndsInJump) != 0 ? 1 : 0),
+  const bool returns = (visit.outline.flags & kEndsInReturn) != 0;
+  calls.EndUpTo(stack_pointer - ((visit.outline.flags & kEndsInJump) != 0 ? 1 : 0),
                 [&](const CallStack::Call& call) {
                   const bool is_own = returns && call.stack_pointer == stack_pointer;
                   EndCall(call, is_own ? &segment : nullptr, is_own ? words[1] : 0);
                 });
-  if ((segment.flags & kEndsInCall) == 0) return;
+  if ((visit.outline.flags & kEndsInCall) == 0) return;
   const CallStack::Call& caller = calls.top();
   if (caller.stack_pointer - stack_pointer > recording::kLargeFrameBytes) [[unlikely]] {
     OpenFrame(stack_pointer + kReturnAddressBytes, 0, segment.last_byte);
@@ -272,32 +285,54 @@ inline void Player::PlayEnding(Tallies::Visit& visit, Words words) {
               .target = segment.target});
 }
 
+// Returns the addresses of its accesses.
+Player::Words Player::PlayBeginning(const Segment& segment, Words words) {
+  if ((segment.outline.flags & kHooked) != 0) {
+    BeginAllocation(segment.allocator, words);
+    words += 3;
+  }
+  if ((segment.outline.flags & kOpensFrame) != 0) {
+    Words frame = words + segment.accesses.size();
+    OpenFrame(frame[0], frame[1], segment.instructions.back().frame);
+  }
+  return words;
+}
+
 template <bool kIsPlain>
 Player::Words Player::PlaySegments(Words at, Words end) {
   Thread& thread = *thread_;
-  const std::uint32_t region = thread.regions.current().record.id;
-  while (at != end) {
-    const Segment* found = image_.code.Find(static_cast<std::uint32_t>(*at));
-    if (found == nullptr || found->words >= end - at) break;
-    const Segment& segment = *found;
+  const Hierarchy::Front front = thread.caches[0].front();
+  Place place{thread.calls.top().path, thread.regions.current().record.id};
+  std::uint64_t instructions = 0;
+  for (Tallies::Visit* visit = &thread.tallies.start(); at != end;) {
+    visit = thread.tallies.After(*visit, static_cast<std::uint32_t>(*at), place, image_.code);
+    if (visit == nullptr || visit->outline.words >= end - at) break;
+    const Segment::Outline outline = visit->outline;
     Words addresses = at + 1;
-    at = addresses + segment.words;
-    Tallies::Visit& visit = thread.tallies.Next(segment, {thread.calls.top().path, region});
-    instructions_ += segment.counted;
-    for (Hierarchy& caches : thread.caches) caches.Fetch(segment.address, segment.bytes);
-    if (!kIsPlain && segment.begins_function) BeginFunction(segment);
-    if ((segment.flags & kHooked) != 0) [[unlikely]] {
-      BeginAllocation(segment.allocator, addresses);
-      addresses += 3;
+    at = addresses + outline.words;
+    instructions += outline.counted;
+    if (!kIsPlain && visit->segment->begins_function) BeginFunction(*visit->segment);
+    if ((outline.flags & (kHooked | kOpensFrame)) != 0) [[unlikely]] {
+      addresses = PlayBeginning(*visit->segment, addresses);
     }
-    Words rest = addresses + segment.accesses.size();
-    if ((segment.flags & kOpensFrame) != 0) [[unlikely]] {
-      OpenFrame(rest[0], rest[1], segment.instructions.back().frame);
-      rest += 2;
+    if (kIsPlain) {
+      if (!front.HasCode(outline.address, outline.bytes)) [[unlikely]] {
+        thread.caches[0].Fetch(outline.address, outline.bytes);
+      }
+      PlayPlainly(*visit, addresses, front);
+    } else {
+      for (Hierarchy& caches : thread.caches) {
+        if (caches.front().HasCode(outline.address, outline.bytes)) continue;
+        caches.Fetch(outline.address, outline.bytes);
+      }
+      PlayByInstruction(*visit, addresses);
     }
-    kIsPlain ? PlayPlainly(visit, addresses) : PlayByInstruction(visit, addresses);
-    if (rest != at) PlayEnding(visit, rest);
+    if (outline.flags >= kEndsInCall) {
+      PlayEnding(*visit, at - ((outline.flags & kEndsInReturn) != 0 ? 2 : 1));
+      place.path = thread.calls.top().path;
+    }
   }
+  image_.board.instructions += instructions;
   return at;
 }
 
@@ -325,7 +360,8 @@ bool Player::Play(std::span<const std::uint64_t> chunk, std::vector<std::uint64_
       is_collecting_ =
           !image_.board.header.pause.IsOn() &&
           (plan_.regions == 0 || (plan_.regions & thread_->regions.current().names) != 0);
-      const bool is_plain = is_collecting_ && plan_.functions == 0 && plan_.probes.empty();
+      const bool is_plain =
+          is_collecting_ && plan_.functions == 0 && plan_.probes.empty() && plan_.what_ifs.empty();
       at = is_plain ? PlaySegments<true>(at, end) : PlaySegments<false>(at, end);
       if (at == end) break;
     }
@@ -341,7 +377,6 @@ bool Player::Play(std::span<const std::uint64_t> chunk, std::vector<std::uint64_
     if (!(is_signal ? TakeSignal(type, words) : image_.Take(type, words, hooks))) return false;
     if (type == kStartMessage) probes_ = Probes(plan_.probes);
   }
-  image_.board.instructions += std::exchange(instructions_, 0);
   return true;
 }
 

@@ -132,16 +132,14 @@ void Recorder::AddInstructions(const Tallies::Visit& visit) {
 }
 
 void Recorder::AddAccesses(const Tallies::Row& row) {
-  const Segment& segment = *row.visit->segment;
-  const Segment::Access& access = segment.accesses[row.access];
+  const Segment::Access& access = row.visit->segment->accesses[row.access];
   const Fate baseline{row.count, 0, row.fates ? row.fates[0].traffic : Traffic{}};
-  AddCounts(row.visit->place, segment.instructions[access.instruction].frame, row.data,
-            [&](const EventSource& source) -> std::uint64_t {
-              if (source.quantity < Quantity::kAccesses) return 0;
-              if (!(access.is_store ? source.has_stores : source.has_loads)) return 0;
-              return CountOf(source, plan_.MachineOf(source.number),
-                             source.number == 0 ? baseline : row.fates[source.number]);
-            });
+  AddCounts(row.visit->place, row.frame, row.data, [&](const EventSource& source) -> std::uint64_t {
+    if (source.quantity < Quantity::kAccesses) return 0;
+    if (!(access.is_store ? source.has_stores : source.has_loads)) return 0;
+    return CountOf(source, plan_.MachineOf(source.number),
+                   source.number == 0 ? baseline : row.fates[source.number]);
+  });
 }
 
 void Recorder::AddThread(Thread& thread, const std::string& name, bool has_ended) {

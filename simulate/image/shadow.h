@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "binary/elf_file.h"
 #include "simulate/model/sparse_array.h"
@@ -24,19 +25,31 @@ class Shadow {
     return page.cells == nullptr ? page.whole : page.cells[address % kPageBytes >> page.cell_bits];
   }
 
-  void Paint(binary::AddressRange range, Owner owner);
+  // The same bucket, but for the gaps in a page whose blocks are all of one site. It spares the
+  // loads of a large heap's cells, which miss.
+  std::uint32_t DataNear(std::uint64_t address) {
+    const Page& page = pages_[address >> kPageBits];
+    return page.near[address % kPageBytes >> page.near_bits].data;
+  }
+
+  // Heap blocks have gaps between them, where only the allocator goes.
+  enum class Use : std::uint8_t { kOther, kBlock, kGap };
+  void Paint(binary::AddressRange range, Owner owner, Use use = Use::kOther);
   // Only where nothing is painted. The range lies in one page.
-  void PaintGaps(binary::AddressRange range, Owner owner);
+  void PaintBlanks(binary::AddressRange range, Owner owner, Use use);
 
  private:
   // Its cells are as large as the borders in it allow.
   struct Page {
+    const Owner* near = &whole;
+    Owner whole;  // With cells, that of its only site.
+    std::uint8_t near_bits = kPageBits;
+    std::uint8_t cell_bits = kPageBits;
+    bool is_mixed = false;
     std::unique_ptr<Owner[]> cells;
-    Owner whole;
-    int cell_bits = kPageBits;
   };
 
-  std::span<Owner> CellsOf(binary::AddressRange range);
+  std::span<Owner> CellsOf(binary::AddressRange range, Owner owner, Use use);
 
   using Pages = SparseArray<Page, 10>;
   Pages pages_;

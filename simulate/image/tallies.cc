@@ -5,23 +5,34 @@
 
 namespace stallprof::simulate {
 
-Tallies::Visit& Tallies::Find(const Segment& segment, Place place) {
-  Visit*& visit = visit_index_[{&segment, place.path, place.region}];
+Tallies::Visit* Tallies::Find(Visit& last, std::uint32_t id, Place place, const Code& code) {
+  const Segment* segment = code.Find(id);
+  if (segment == nullptr) return nullptr;
+  Visit*& visit = visit_index_[{segment, place.path, place.region}];
   if (visit == nullptr) {
-    visit = &visits_.emplace_back(Visit{&segment, place});
+    const auto accesses = static_cast<std::uint32_t>(segment->accesses.size());
+    visit = &visits_.emplace_back(Visit{id, accesses, place, segment->outline});
+    visit->segment = segment;
     visit->next = {visit, visit};
-    if (!segment.accesses.empty()) visit->slots = std::make_unique<Slot[]>(segment.accesses.size());
+    if (accesses != 0) visit->slots = std::make_unique<Slot[]>(accesses);
+    for (std::size_t i = 0; const Segment::Access& access : segment->accesses) {
+      visit->slots[i++] = {0, access.bytes, access.is_store};
+    }
   }
-  last_->next = {visit, last_->next[0]};
-  return *(last_ = visit);
+  visit->id = id;
+  last.next = {visit, last.next[0]};
+  return visit;
 }
 
-void Tallies::Switch(Visit& visit, std::uint32_t access, std::uint32_t data) {
-  Slot& slot = visit.slots[access];
-  if (slot.row != nullptr) slot.row->count += slot.count;
+void Tallies::Switch(Visit& visit, Slot& slot, std::uint32_t data) {
+  if (slot.row != nullptr) slot.row->count += std::exchange(slot.count, 0);
   Row*& row = row_index_[{&slot, data}];
-  if (row == nullptr) row = &rows_.emplace_back(Row{&visit, access, data});
-  slot = {data, 0, row};
+  if (row == nullptr) {
+    const auto access = static_cast<std::uint32_t>(&slot - visit.slots.get());
+    row = &rows_.emplace_back(Row{&visit, access, data, visit.segment->FrameOfAccess(access)});
+  }
+  slot.data = data;
+  slot.row = row;
 }
 
 void Tallies::Settle() {

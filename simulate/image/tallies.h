@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -21,7 +22,9 @@ struct Place {
   Callers::Id path = 0;
   std::uint32_t region = 0;
 
-  bool operator==(const Place&) const = default;
+  bool operator==(Place other) const {
+    return std::bit_cast<std::uint64_t>(*this) == std::bit_cast<std::uint64_t>(other);
+  }
 };
 
 // What became of some accesses, as they were or under one what-if.
@@ -40,6 +43,7 @@ class Tallies {
     const Visit* visit = nullptr;
     std::uint32_t access = 0;
     std::uint32_t data = 0;
+    Frame frame = 0;
     std::uint64_t count = 0;
     std::unique_ptr<Fate[]> fates;  // The baseline's and each what-if's; null if all were hits.
   };
@@ -47,17 +51,23 @@ class Tallies {
   // The row that an access used last, with the part of its count that it has not been given yet.
   struct Slot {
     std::uint32_t data = 0;
+    std::uint16_t bytes = 0;
+    bool is_store = false;
     std::uint64_t count = 0;
     Row* row = nullptr;
   };
 
-  // A segment in one place.
-  struct Visit {
-    const Segment* segment = nullptr;
+  // A segment in one place. Its first cache line has all that most runs need.
+  struct alignas(64) Visit {
+    std::uint32_t id = 0;  // The last that its segment came by.
+    std::uint32_t accesses = 0;
     Place place;
+    Segment::Outline outline;
     std::uint64_t runs = 0;
     std::unique_ptr<Slot[]> slots;
     std::array<Visit*, 2> next{};  // Those that followed it last.
+
+    const Segment* segment = nullptr;
     Callers::Id callee = 0;
     std::unique_ptr<std::uint64_t[]> single_runs;  // By instruction, where they are counted so.
   };
@@ -65,23 +75,28 @@ class Tallies {
   // Place, instruction, bucket and probe.
   using Firing = std::tuple<Callers::Id, std::uint32_t, Frame, std::uint32_t, std::size_t>;
 
-  explicit Tallies(std::size_t fates) : fates_(fates), last_(&visits_.emplace_back()) {
-    last_->next = {last_, last_};
+  explicit Tallies(std::size_t fates) : fates_(fates) {
+    Visit& none = visits_.emplace_back(Visit{.place = {~Callers::Id{0}}});
+    none.next = {&none, &none};
   }
 
-  Visit& Next(const Segment& segment, Place place) {
-    for (Visit* next : last_->next) {
-      if (next->segment == &segment && next->place == place) return *(last_ = next);
+  Visit& start() { return visits_.front(); }  // For what has no visit before it.
+
+  // Null if no segment has that id.
+  Visit* After(Visit& last, std::uint32_t id, Place place, const Code& code) {
+    for (Visit* next : last.next) {
+      if (next->id == id && next->place == place) [[likely]] {
+        return next;
+      }
     }
-    return Find(segment, place);
+    return Find(last, id, place, code);
   }
 
-  Slot& SlotOf(Visit& visit, std::uint32_t access, std::uint32_t data) {
-    Slot& slot = visit.slots[access];
+  void Count(Visit& visit, Slot& slot, std::uint32_t data) {
     if (slot.data != data) [[unlikely]] {
-      Switch(visit, access, data);
+      Switch(visit, slot, data);
     }
-    return slot;
+    ++slot.count;
   }
 
   Fate* FatesOf(Row& row) const {
@@ -98,12 +113,11 @@ class Tallies {
   absl::btree_map<Firing, std::uint64_t>& firings() { return firings_; }
 
  private:
-  Visit& Find(const Segment& segment, Place place);
-  void Switch(Visit& visit, std::uint32_t access, std::uint32_t data);
+  Visit* Find(Visit& last, std::uint32_t id, Place place, const Code& code);
+  void Switch(Visit& visit, Slot& slot, std::uint32_t data);
 
   std::size_t fates_;
   std::deque<Visit> visits_;  // The first is of no segment.
-  Visit* last_;
   std::deque<Row> rows_;
   absl::flat_hash_map<std::tuple<const Segment*, Callers::Id, std::uint32_t>, Visit*> visit_index_;
   absl::flat_hash_map<std::pair<const Slot*, std::uint32_t>, Row*> row_index_;

@@ -7,7 +7,6 @@ namespace stallprof::simulate {
 Cache::Cache(const Level& level)
     : level_(level),
       ways_(level.ways),
-      second_way_(level.ways > 1 ? 1 : 0),
       sets_(level.lines() / level.ways),
       line_shift_(std::countr_zero(level.line_bytes)),
       has_binary_sets_(std::has_single_bit(sets_)),
@@ -15,6 +14,14 @@ Cache::Cache(const Level& level)
                   level.replacement == Replacement::kFifo),
       tags_(level.lines(), kEmpty),
       trees_(level.replacement == Replacement::kPseudoLru ? sets_ : 0) {}
+
+Cache::Front Cache::front() {
+  if (level_.replacement != Replacement::kLru || !has_binary_sets_ || level_.writes_through ||
+      level_.prefetches_streams || level_.prefetches_strides) {
+    return {};
+  }
+  return {tags_.data(), sets_ - 1, ways_, line_shift_};
+}
 
 bool Cache::MarkDirty(std::uint64_t line) {
   std::uint64_t* set = &tags_[SetOf(line) * ways_];

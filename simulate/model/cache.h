@@ -29,17 +29,28 @@ class Cache {
   std::uint64_t LineOf(std::uint64_t address) const { return address >> line_shift_; }
   std::uint64_t AddressOf(std::uint64_t line) const { return line << line_shift_; }
 
-  // True if the line is in one of the first two ways of its set, and has then been used. Most
-  // accesses end here. Only for an LRU cache that does not prefetch.
-  bool HitsAtOnce(std::uint64_t line, std::uint64_t dirty) {
-    std::uint64_t* set = &tags_[SetOf(line) * ways_];
-    if (!Holds(set[0], line)) {
-      if (!Holds(set[second_way_], line)) return false;
-      std::swap(set[0], set[second_way_]);
+  // A short way in, which most accesses need go no further than. It is small enough to be copied
+  // to where the compiler knows that no store changes it.
+  struct Front {
+    std::uint64_t* tags = nullptr;
+    std::uint64_t set_mask = 0;
+    std::uint64_t ways = 0;
+    int line_shift = 0;
+
+    // True if the line is in one of the first two ways of its set, and has then been used.
+    bool Hits(std::uint64_t line, std::uint64_t dirty) const {
+      std::uint64_t* set = tags + (line & set_mask) * ways;
+      if (!Holds(set[0], line)) [[unlikely]] {
+        if (ways == 1 || !Holds(set[1], line)) return false;
+        std::swap(set[0], set[1]);
+      }
+      set[0] |= dirty;
+      return true;
     }
-    set[0] |= dirty;
-    return true;
-  }
+  };
+
+  // It has no tags unless a hit changes no more than the order of an LRU set.
+  Front front();
 
   // A line that misses is brought in if `allocates`. Either way it gets the `flags`.
   Use Touch(std::uint64_t line, std::uint64_t flags, bool allocates) {
@@ -93,7 +104,6 @@ class Cache {
 
   const Level level_;
   const std::uint64_t ways_;
-  const std::uint64_t second_way_;
   const std::uint64_t sets_;
   const int line_shift_;
   const bool has_binary_sets_;

@@ -20,9 +20,10 @@ Hierarchy::Hierarchy(const Machine& machine, const Hierarchy* sibling) {
   if (stages_.size() > 1) {
     code_ = std::make_unique<Cache>(Level{first.bytes, first.ways, first.line_bytes});
   }
-  if (first.replacement == Replacement::kLru && !first.writes_through && !stages_[0].prefetcher &&
-      (!tlb || (tlb->replacement == Replacement::kLru && tlb->line_bytes >= first.line_bytes))) {
-    quick_ = stages_[0].cache.get();
+  if (code_ != nullptr) front_.code = code_->front();
+  if (tlb) front_.tlb = tlb_->front();
+  if (!tlb || (front_.tlb.tags != nullptr && tlb->line_bytes >= first.line_bytes)) {
+    front_.first = stages_[0].cache->front();
   }
 }
 
@@ -98,10 +99,14 @@ void Hierarchy::Fill(std::size_t stage, std::uint64_t address, std::uint64_t fla
   }
 }
 
-void Hierarchy::FetchLine(std::uint64_t line) {
-  if (code_->Touch(line, 0, /*allocates=*/true).is_hit) return;
-  Traffic uncounted;
-  Fill(1, code_->AddressOf(line), 0, uncounted);
+void Hierarchy::Fetch(std::uint64_t address, std::uint64_t bytes) {
+  if (code_ == nullptr) return;
+  const std::uint64_t last = code_->LineOf(address + bytes - 1);
+  for (std::uint64_t line = code_->LineOf(address); line <= last; ++line) {
+    if (code_->Touch(line, 0, /*allocates=*/true).is_hit) continue;
+    Traffic uncounted;
+    Fill(1, code_->AddressOf(line), 0, uncounted);
+  }
 }
 
 std::array<std::uint64_t, kLevelNames.size()> MemtimeOf(const Machine& machine,

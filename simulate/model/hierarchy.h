@@ -31,27 +31,35 @@ class Hierarchy {
   // Its shared levels are those of `sibling`, if there is one.
   Hierarchy(const Machine& machine, const Hierarchy* sibling);
 
-  // If true, the access has hit everywhere and is done with. Otherwise call Access.
-  bool HitsAtOnce(std::uint64_t address, std::uint64_t bytes, bool is_store) {
-    if (quick_ == nullptr) return false;
-    const std::uint64_t line = quick_->LineOf(address);
-    return line == quick_->LineOf(address + bytes - 1) &&
-           (tlb_ == nullptr || tlb_->HitsAtOnce(tlb_->LineOf(address), 0)) &&
-           quick_->HitsAtOnce(line, is_store ? Cache::kDirty : std::uint64_t{0});
-  }
+  struct Front {
+    Cache::Front first;
+    Cache::Front tlb;
+    Cache::Front code;
+
+    // If true, the access has hit everywhere and is done with. Otherwise call Access.
+    bool Hits(std::uint64_t address, std::uint64_t bytes, bool is_store) const {
+      const std::uint64_t line = address >> first.line_shift;
+      return first.tags != nullptr && line == (address + bytes - 1) >> first.line_shift &&
+             (tlb.tags == nullptr || tlb.Hits(address >> tlb.line_shift, 0)) &&
+             first.Hits(line, is_store ? Cache::kDirty : std::uint64_t{0});
+    }
+
+    // Likewise before Fetch.
+    bool HasCode(std::uint64_t address, std::uint64_t bytes) const {
+      const std::uint64_t line = address >> code.line_shift;
+      const std::uint64_t last = (address + bytes - 1) >> code.line_shift;
+      return code.tags != nullptr && last - line < 2 && code.Hits(line, 0) && code.Hits(last, 0);
+    }
+  };
+
+  const Front& front() const { return front_; }
 
   // An access that spans lines is one access, and misses if any of them does.
   void Access(std::uint64_t instruction, std::uint64_t address, std::uint64_t bytes, bool is_store,
               Traffic& traffic);
 
   // Code is not counted, but takes its room in the levels below the first.
-  void Fetch(std::uint64_t address, std::uint64_t bytes) {
-    if (code_ == nullptr) return;
-    const std::uint64_t last = code_->LineOf(address + bytes - 1);
-    for (std::uint64_t line = code_->LineOf(address); line <= last; ++line) {
-      if (!code_->HitsAtOnce(line, 0)) FetchLine(line);
-    }
-  }
+  void Fetch(std::uint64_t address, std::uint64_t bytes);
 
  private:
   struct Stage {
@@ -64,9 +72,8 @@ class Hierarchy {
                std::uint64_t bytes, bool writes, Traffic& traffic);
   void WriteBack(std::size_t stage, std::uint64_t address, Traffic& traffic);
   void Fill(std::size_t stage, std::uint64_t address, std::uint64_t flags, Traffic& traffic);
-  void FetchLine(std::uint64_t line);
 
-  Cache* quick_ = nullptr;  // The first cache, if HitsAtOnce may be used.
+  Front front_;
   std::unique_ptr<Cache> tlb_;
   std::unique_ptr<Cache> code_;
   std::vector<Stage> stages_;

@@ -155,7 +155,7 @@ TEST(Hierarchy, AgreesWithAPlainModelOnAnyMachineAndAnyAccesses) {
       const std::uint64_t bytes = 1 << random() % 6;
       const bool is_store = random() % 3 == 0;
       plain.Access(address, bytes, is_store);
-      if (!fast.HitsAtOnce(address, bytes, is_store))
+      if (!fast.front().Hits(address, bytes, is_store))
         fast.Access(0, address, bytes, is_store, traffic);
       ASSERT_EQ(traffic.levels, plain.traffic.levels) << "seed " << seed << ", access " << i;
     }
