@@ -73,6 +73,19 @@ std::vector<std::string> Calls::Notes() const {
       "Totals of calls are of the whole run: --from, --until, --region and --data do not apply."};
 }
 
+std::vector<bool> PathsUnder(const profile::Catalog& catalog,
+                             absl::FunctionRef<bool(const profile::Location&)> test) {
+  std::vector<bool> passes;
+  passes.reserve(catalog.locations.size());
+  for (const profile::Location& location : catalog.locations) passes.push_back(test(location));
+  std::vector<bool> paths;
+  paths.reserve(catalog.paths.size());
+  for (const profile::Path& path : catalog.paths) {
+    paths.push_back(passes[path.location] || (path.parent != kNoId && paths[path.parent]));
+  }
+  return paths;
+}
+
 // What the runtime does by itself, such as flushing at exit, keeps its outermost function.
 Id OwnPart(const profile::Catalog& catalog, Id path) {
   for (Id inner = path; path != kNoId; inner = std::exchange(path, catalog.paths[path].parent)) {

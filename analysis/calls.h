@@ -49,6 +49,10 @@ class Calls {
 // The libraries of C, C++ and Fortran, and what is inlined from their headers.
 bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location);
 
+// By path: whether it, or a caller, passes the test.
+std::vector<bool> PathsUnder(const profile::Catalog& catalog,
+                             absl::FunctionRef<bool(const profile::Location&)> test);
+
 // From the program's own call outwards, so that all the ways from one `printf` to the kernel are
 // one.
 profile::Id OwnPart(const profile::Catalog& catalog, profile::Id path);

@@ -183,7 +183,8 @@ std::optional<WaitingRegion> FindWorstRegion(const Selection& selection) {
     if (regions.At(row, "count") == Cell()) continue;
     const auto seconds = [&](const char* key) { return regions.Get<double>(row, key); };
     if (worst && worst->wait_seconds >= seconds("wait_seconds")) continue;
-    worst = {regions.Get<std::string>(row, "name"), seconds("wait_seconds"),
+    const auto& name = regions.Get<std::string>(row, "name");
+    worst = {name, name, seconds("wait_seconds"),
              seconds("lock_seconds") + seconds("critical_seconds")};
     if (regions.At(row, "line") == Cell() || regions.At(row, "file") == Cell()) continue;
     const auto& file = regions.Get<std::string>(row, "file");
@@ -232,6 +233,23 @@ std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& cal
     is_inside[path] = is_under_site[path] || is_in_openmp[path];
   }
   return is_inside;
+}
+
+std::vector<bool> PathsThatWait(const profile::Catalog& catalog, const Calls& calls,
+                                bool is_parallel) {
+  return PathsInCalls(catalog, calls, [is_parallel](CallKind kind) {
+    return is_parallel && (recording::IsMpi(kind) || recording::IsOpenMpWait(kind));
+  });
+}
+
+std::vector<bool> PathsInOpenMp(const profile::Catalog& catalog) {
+  return PathsUnder(catalog, [&catalog](const profile::Location& location) {
+    const profile::Function& function = catalog.functions[location.function];
+    return function.name.find("._omp_fn.") != std::string::npos ||
+           function.name.find("omp_outlined") != std::string::npos ||
+           (function.module != kNoId &&
+            profile::IsOpenMpLibrary(catalog.modules[function.module].name));
+  });
 }
 
 std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, const Calls& calls,

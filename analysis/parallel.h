@@ -27,6 +27,7 @@ struct SlowestRank {
 
 // The OpenMP region whose threads wait the longest.
 struct WaitingRegion {
+  std::string function;
   std::string place;  // Its file and line, or else its function.
   double wait_seconds = 0;
   double lock_seconds = 0;  // The part at locks and critical sections.
@@ -63,5 +64,13 @@ std::optional<ParallelFigures> ParallelFiguresOf(const Selection& selection, con
 // For each call path, whether it leads into a timed call whose kind `counts`.
 std::vector<bool> PathsInCalls(const profile::Catalog& catalog, const Calls& calls,
                                absl::FunctionRef<bool(recording::CallKind)> counts);
+
+// Those on which a rank or a thread of a parallel run spins, in code and on data that are not the
+// program's own.
+std::vector<bool> PathsThatWait(const profile::Catalog& catalog, const Calls& calls,
+                                bool is_parallel);
+
+// Those inside a parallel region.
+std::vector<bool> PathsInOpenMp(const profile::Catalog& catalog);
 
 }  // namespace stallprof::analysis

@@ -238,6 +238,16 @@ Selection Selection::OfEvent(Id event) const {
   return other;
 }
 
+Selection Selection::Within(std::int64_t from_ns, std::int64_t until_ns) const {
+  Selection part = *this;
+  part.window_.from_ns = std::max(window_.from_ns, from_ns);
+  part.window_.until_ns = std::min(window_.until_ns, until_ns);
+  part.has_time_filter_ = part.is_filtered_ = true;
+  part.Check(part.GatherTotals());
+  part.ChooseEvent(event_);
+  return part;
+}
+
 Selection Selection::Without(const std::vector<bool>& paths) const {
   Selection rest = *this;
   rest.paths_.resize(paths.size(), true);
@@ -262,6 +272,7 @@ absl::StatusOr<Selection> Selection::Make(const profile::Profile& profile, const
     return absl::NotFoundError(fmt::format("this run did not sample '{}'.\nIt has: {}.",
                                            filter.event, fmt::join(events, ", ")));
   }
+  selection.areas_ = filter.areas;
   selection.event_was_named_ = !filter.event.empty();
   selection.has_time_filter_ = filter.from_ns || filter.until_ns;
   selection.window_.from_ns = filter.from_ns.value_or(std::numeric_limits<std::int64_t>::min());

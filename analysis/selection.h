@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/areas/area.h"
 #include "analysis/table.h"
 #include "profile/profile.h"
 
@@ -26,6 +27,7 @@ struct Filter {
   std::vector<std::string> regions;  // With those inside them.
   std::optional<std::int64_t> from_ns;
   std::optional<std::int64_t> until_ns;
+  std::vector<Area> areas;  // They filter nothing, and are for the views that ask.
 };
 
 // Of a share's 95% interval, from the sum of the samples' weights and that of their squares.
@@ -49,6 +51,7 @@ class Selection {
   const std::vector<bool>& functions() const { return functions_; }
   // Those that --region names and those inside them; empty without that filter.
   const std::vector<bool>& regions() const { return regions_; }
+  const std::vector<Area>& areas() const { return areas_; }
   bool has_data_filter() const { return !buckets_.empty(); }
   bool has_time_filter() const { return has_time_filter_; }
   bool is_filtered() const { return is_filtered_; }
@@ -58,6 +61,7 @@ class Selection {
   Selection ForData() const;
 
   Selection OfEvent(profile::Id event) const;
+  Selection Within(std::int64_t from_ns, std::int64_t until_ns) const;
 
   // Without the samples on these call paths. Shares stay parts of this selection.
   Selection Without(const std::vector<bool>& paths) const;
@@ -111,6 +115,7 @@ class Selection {
   std::vector<bool> paths_;
   std::vector<bool> buckets_;
   std::vector<bool> regions_;
+  std::vector<Area> areas_;
   std::vector<profile::Total> all_totals_;
   std::vector<profile::Total> totals_;
   profile::Tally sum_;

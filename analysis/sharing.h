@@ -21,7 +21,7 @@ struct FalseSharingFinding {
 bool HasContention(const Selection& selection);
 
 // The costliest, however small its share.
-std::optional<FalseSharingFinding> FindFalseSharing(const Selection& selection);
+std::optional<FalseSharingFinding> CostliestFalseSharing(const Selection& selection);
 
 // The innermost part of a path that is in the user's code: the caller of memset or of
 // std::atomic's members. The path itself if there is none.

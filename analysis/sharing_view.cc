@@ -248,7 +248,7 @@ Id UsersPart(const Selection& selection, Id path) {
   return path;
 }
 
-std::optional<FalseSharingFinding> FindFalseSharing(const Selection& selection) {
+std::optional<FalseSharingFinding> CostliestFalseSharing(const Selection& selection) {
   for (const Fight& fight : Fights(selection)) {
     if (fight.kind == Sample::kFalseSharing) return Summarise(selection, fight);
   }

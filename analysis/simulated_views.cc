@@ -235,9 +235,15 @@ Table ProbesView(const Selection& selection) {
   return table;
 }
 
-std::optional<std::int64_t> SimulatedCount(const Selection& selection, const std::string& event) {
+std::optional<std::int64_t> SimulatedCount(const Selection& selection, const std::string& event,
+                                           Id bucket) {
   const Id id = SimulatedEvent(selection.catalog(), event);
-  return id == kNoId ? std::nullopt : std::optional(SumsOf(selection)[id]);
+  if (id == kNoId) return std::nullopt;
+  std::int64_t sum = 0;
+  for (const profile::Total& total : selection.all_totals()) {
+    if (total.event == id && (bucket == kNoId || total.bucket == bucket)) sum += total.tally.weight;
+  }
+  return sum;
 }
 
 }  // namespace stallprof::analysis

@@ -19,7 +19,9 @@ Table CacheDataView(const Selection& selection);
 Table WhatIfView(const Selection& selection);
 Table ProbesView(const Selection& selection);
 
-// Of all that passes the filters. Nothing if the profile has no simulated event of that name.
-std::optional<std::int64_t> SimulatedCount(const Selection& selection, const std::string& event);
+// Of all that passes the filters, or of one bucket. Nothing if the profile has no simulated event
+// of that name.
+std::optional<std::int64_t> SimulatedCount(const Selection& selection, const std::string& event,
+                                           profile::Id bucket = profile::kNoId);
 
 }  // namespace stallprof::analysis

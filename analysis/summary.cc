@@ -18,6 +18,7 @@ using profile::Id;
 using Type = Column::Type;
 
 constexpr std::size_t kScreenRows = 5;
+constexpr std::size_t kScreenFindings = 3;
 constexpr double kShownShare = 0.01;
 
 ThreadTimes SumTimes(const Selection& selection, bool with_idle) {
@@ -69,16 +70,6 @@ void AddData(const Selection& selection, FirstScreen& screen) {
                       !column.key.ends_with("_share");
   }
   screen.data.columns[0].key = "data";
-  if (!shown.empty() && !selection.event().IsSimulated())
-    screen.finding = FindingOn(selection, shown[0]);
-  if (const std::optional<FalseSharingFinding> sharing = FindFalseSharing(selection);
-      sharing && sharing->share - sharing->share_error >= kShownShare) {
-    screen.false_sharing = sharing;
-    if (screen.finding && screen.finding->bucket == sharing->bucket &&
-        2 * sharing->share >= screen.finding->share) {
-      screen.finding.reset();
-    }
-  }
   std::ranges::copy(DataNotes(selection, costs), std::back_inserter(screen.notes));
 }
 
@@ -155,43 +146,6 @@ void AddParallelRows(const profile::Catalog& catalog, const ParallelFigures& fig
   }
 }
 
-// Waiting for a pipe, a socket or a terminal is waiting for someone else.
-std::optional<IoFinding> FindIo(const Selection& selection, const Calls& calls, double life) {
-  constexpr double kNotableShare = 0.1;
-  constexpr double kNotableSeconds = 0.1;
-  const double least = std::max(kNotableShare * life, kNotableSeconds);
-  double all = 0;
-  for (const profile::CallTime& time : calls.lists().times) {
-    if (recording::IsIo(time.kind())) all += Seconds(time.ns);
-  }
-  if (all < least || !calls.Notes().empty()) return std::nullopt;
-  const Table files = IoView(selection);
-  std::optional<IoFinding> finding;
-  double seconds = 0;
-  for (const std::vector<Cell>& row : files.rows) {
-    const auto number = [&](const char* key) { return files.Get<std::int64_t>(row, key); };
-    const auto& path = files.Get<std::string>(row, "path");
-    const auto* site = std::get_if<std::string>(&files.At(row, "site"));
-    const auto* statements = std::get_if<double>(&files.At(row, "statement_seconds"));
-    const double in_calls = files.Get<double>(row, "seconds");
-    const double longest = std::max(in_calls, statements == nullptr ? 0 : *statements);
-    if (!path.starts_with('/') || path.starts_with("/dev/pts/") || site == nullptr) continue;
-    seconds += longest;
-    if (finding && finding->seconds >= longest) continue;
-    const bool converts = longest > 2 * in_calls;
-    finding = {0,
-               path,
-               *site,
-               longest,
-               number(converts ? "statements" : "calls"),
-               number("bytes_read") + number("bytes_written"),
-               converts};
-  }
-  if (seconds < least) return std::nullopt;
-  finding->share = std::min(seconds / life, 1.0);
-  return finding;
-}
-
 std::optional<double> OverheadOf(const profile::Catalog& catalog) {
   const profile::Run& run = catalog.run;
   std::int64_t cpu_ns = 0;
@@ -226,6 +180,11 @@ ThreadTimes TimesOf(const profile::Thread& thread) {
   const std::int64_t blocked_ns =
       thread.end_ns - thread.start_ns - thread.user_ns - thread.kernel_ns;
   return {Seconds(thread.user_ns), Seconds(thread.kernel_ns), std::max(Seconds(blocked_ns), 0.0)};
+}
+
+ThreadTimes WorkingTimes(const Selection& selection) {
+  const ThreadTimes active = SumTimes(selection, /*with_idle=*/false);
+  return active.threads > 0 ? active : SumTimes(selection, /*with_idle=*/true);
 }
 
 RunFigures FiguresOf(const profile::Profile& profile) {
@@ -288,15 +247,11 @@ std::vector<std::string> GeneralNotes(const Selection& selection) {
 
 FirstScreen MakeFirstScreen(const Selection& selection) {
   const ThreadTimes all = SumTimes(selection, /*with_idle=*/true);
-  const ThreadTimes active = SumTimes(selection, /*with_idle=*/false);
   const Calls calls(selection);
-  FirstScreen screen{.times = active.threads > 0 ? active : all,
+  FirstScreen screen{.times = WorkingTimes(selection),
                      .parallel = ParallelFiguresOf(selection, calls)};
-  // A rank that waits spins in MPI's code, on MPI's data.
   const std::vector<bool> is_waiting =
-      PathsInCalls(selection.catalog(), calls, [&screen](recording::CallKind kind) {
-        return screen.parallel && (recording::IsMpi(kind) || recording::IsOpenMpWait(kind));
-      });
+      PathsThatWait(selection.catalog(), calls, screen.parallel.has_value());
   screen.code = CodeTable(selection.Without(is_waiting), Split::kMainLoops);
   if (screen.parallel) AddParallel(selection, calls, screen);
   screen.idle_threads = all.threads - screen.times.threads;
@@ -307,11 +262,8 @@ FirstScreen MakeFirstScreen(const Selection& selection) {
   }
   AddData(selection.ForData().Without(is_waiting), screen);
   AddMetrics(selection, screen);
-  screen.leak = FindLikelyLeak(selection);
-  screen.io =
-      FindIo(selection, calls,
-             screen.parallel ? screen.parallel->life()
-                             : screen.times.user + screen.times.kernel + screen.times.blocked);
+  screen.findings = Diagnose(selection, /*is_thorough=*/false).findings;
+  if (screen.findings.size() > kScreenFindings) screen.findings.resize(kScreenFindings);
   if (!selection.catalog().regions.empty()) {
     screen.regions = RegionsView(selection);
     screen.regions.columns[0].key = "region";

@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/finding.h"
+#include "analysis/advice/advice.h"
 #include "analysis/heap_figures.h"
 #include "analysis/metrics.h"
 #include "analysis/parallel.h"
 #include "analysis/selection.h"
-#include "analysis/sharing.h"
 #include "analysis/table.h"
 
 namespace stallprof::analysis {
@@ -31,6 +30,9 @@ inline bool IsIdle(const ThreadTimes& times) {
   return times.user + times.kernel < times.blocked / 100;
 }
 
+// The sum over the selection's threads that are not idle, or over all if each is.
+ThreadTimes WorkingTimes(const Selection& selection);
+
 // Whatever the filters.
 struct RunFigures {
   std::int64_t processes = 0;  // An exec makes no new one.
@@ -49,17 +51,6 @@ RunFigures FiguresOf(const profile::Profile& profile);
 // The run's own notes, and those that any view of this selection needs.
 std::vector<std::string> GeneralNotes(const Selection& selection);
 
-// The file that takes the longest, where I/O takes a notable share of the threads' time.
-struct IoFinding {
-  double share = 0;  // Of all files.
-  std::string path;
-  std::string site;
-  double seconds = 0;
-  std::int64_t calls = 0;
-  std::int64_t bytes = 0;
-  bool is_in_statements = false;  // Of Fortran, and not in the calls that they make.
-};
-
 struct FirstScreen {
   ThreadTimes times;  // Without the idle threads.
   std::int64_t idle_threads = 0;
@@ -71,10 +62,7 @@ struct FirstScreen {
   std::vector<std::pair<Metrics::Metric, Figure>> metrics;  // The few that matter most, if counted.
   double no_wait_share = 0;
   double unknown_share = 0;
-  std::optional<Finding> finding;
-  std::optional<FalseSharingFinding> false_sharing;  // If it costs enough to tell.
-  std::optional<LeakFinding> leak;
-  std::optional<IoFinding> io;
+  std::vector<Advice> findings;  // The best few.
   std::vector<std::string> notes;
 };
 

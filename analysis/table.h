@@ -55,6 +55,7 @@ struct Table {
   std::vector<std::string> notes;
   // Lines that text shows under the first rows. What they say is in the cells too.
   std::vector<std::vector<std::string>> details;
+  bool wraps_details = false;  // They are sentences, which must not be cut.
 
   std::optional<std::size_t> IndexOf(const std::string& key) const {
     for (std::size_t i = 0; i < columns.size(); ++i) {

@@ -4,7 +4,10 @@
 #include <array>
 #include <numeric>
 
+#include "analysis/advice/advice.h"
 #include "analysis/annotated_source.h"
+#include "analysis/areas/areas_view.h"
+#include "analysis/call_counts.h"
 #include "analysis/simulated_views.h"
 
 namespace stallprof::analysis {
@@ -12,6 +15,7 @@ namespace stallprof::analysis {
 std::span<const View> Views() {
   static constexpr auto kViews = std::to_array<View>({
       {"summary", SummaryView},
+      {"advice", AdviceView},
       {"functions", FunctionsView},
       {"lines", LinesView, false, AnnotatedSource},
       {"loops", LoopsView},
@@ -34,6 +38,8 @@ std::span<const View> Views() {
       {"blocked", BlockedView},
       {"metrics", MetricsView},
       {"regions", RegionsView},
+      {"areas", AreasView},
+      {"calls", CallsView},
       {"timeline", TimelineView},
       {"openmp", OpenMpView},
       {"openmp-threads", OpenMpThreadsView},

@@ -202,7 +202,8 @@ std::vector<ElfSymbol> ElfFile::SymbolsOf(unsigned table_type, bool thread_local
       const std::string_view unversioned(name, std::strcspn(name, "@"));
       symbols.push_back({{{symbol.st_value, symbol.st_value + symbol.st_size}, unversioned},
                          is_function,
-                         GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+                         GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+                         type == STT_GNU_IFUNC});
     }
   });
   return symbols;

@@ -32,6 +32,7 @@ struct NamedRange {
 struct ElfSymbol : NamedRange {
   bool is_function;
   bool is_local;
+  bool is_indirect = false;  // It is the code that chooses the function.
 };
 
 // An entry of the global offset table.

@@ -1,5 +1,5 @@
 add_executable(stallprof
-  agent.cc attach.cc calibrate.cc console.cc diff.cc doctor.cc events.cc export.cc fleet.cc import.cc main.cc merge.cc
+  agent.cc areas.cc attach.cc calibrate.cc console.cc diff.cc doctor.cc events.cc export.cc fleet.cc import.cc main.cc merge.cc
   report.cc run.cc selection_options.cc simulate.cc view.cc)
 target_link_libraries(stallprof
   PRIVATE agent attach collect diagnose exports page perf_data report simulate absl::strings absl::time CLI11::CLI11 fmt::fmt)

@@ -70,7 +70,16 @@ struct ReportOptions {
   std::string view = "summary";
   TableOptions table;
   bool compensates = false;
+  bool follows = false;
 };
+
+struct AreasOptions {
+  SelectionOptions selection;
+  std::string output;
+  int depth = 2;
+};
+
+int Areas(const AreasOptions& options);
 
 int Report(const ReportOptions& options);
 

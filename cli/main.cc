@@ -46,6 +46,8 @@ void AddFilters(CLI::App& command, SelectionOptions& options) {
       .add_option("--event", options.filter.event,
                   "The event to show (default: the first, or for data, mem)")
       ->type_name("EVENT");
+  AddRepeated(command, "--areas", "FILE", options.area_files,
+              "Areas of interest, in TOML, for the areas view");
   analysis::Filter& filter = options.filter;
   for (CLI::Option* option : {
            AddRepeated(command, "--rank", "LIST", options.ranks, "These ranks, as in 0,4-7")
@@ -99,6 +101,8 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   run.add_option("--overhead", options.budget,
                  "The most CPU time to add; rates that are not given adapt to it (default: 1)")
       ->type_name("PERCENT");
+  AddRepeated(run, "--count", "FUNCTION", options.request.counted,
+              "Also count this function's calls exactly, for the calls view");
   run.add_flag("--trace", options.trace,
                "Also record each call of MPI, OpenMP and I/O with its time, for the waits view");
   run.add_option("--trace-limit", options.trace_limit_megabytes,
@@ -157,8 +161,25 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
   AddTable(report, options.table);
   report.add_flag("--compensate", options.compensates,
                   "Subtract the measured cost of tracing, in the views of a trace");
+  report.add_flag("--follow", options.follows, "Show it again as the run grows, until that ends");
   AddSelection(report, options.selection);
+  report.callback([&report, &options] {
+    if (report.count("--view") == 0 && !options.selection.area_files.empty())
+      options.view = "areas";
+  });
   return report;
+}
+
+CLI::App& AddAreas(CLI::App& app, AreasOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "areas", "Write a file of areas to start from, for the call tree under --function");
+  command.add_option("-o,--output", options.output, "(default: standard output)")
+      ->type_name("FILE");
+  command.add_option("--depth", options.depth, "Down to this many calls (default: 2)")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1000).description(""));
+  AddSelection(command, options.selection);
+  return command;
 }
 
 CLI::App& AddView(CLI::App& app, ViewOptions& options) {
@@ -384,6 +405,8 @@ int Main(std::vector<std::string> words) {
   AttachOptions attach_options;
   const CLI::App& attach = AddAttach(app, attach_options);
   const CLI::App& report = AddReport(app, report_options);
+  AreasOptions areas_options;
+  const CLI::App& areas = AddAreas(app, areas_options);
   ViewOptions view_options;
   DiffOptions diff_options;
   MergeOptions merge_options;
@@ -426,6 +449,7 @@ int Main(std::vector<std::string> words) {
   if (attach.parsed()) return Attach(attach_options);
   if (calibrate.parsed()) return Calibrate(calibrate_options);
   if (report.parsed()) return Report(report_options);
+  if (areas.parsed()) return Areas(areas_options);
   if (view.parsed()) return View(view_options);
   if (diff.parsed()) return Diff(diff_options);
   if (merge.parsed()) return Merge(merge_options);

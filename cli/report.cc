@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <sstream>
 
 #include "analysis/summary.h"
 #include "analysis/views.h"
@@ -34,8 +35,15 @@ void Print(const ReportOptions& options, const analysis::View& view,
   const std::vector<std::string> general = analysis::GeneralNotes(selection);
   table.notes.insert(table.notes.begin(), general.begin(), general.end());
 
-  if (options.table.format == "json")
-    return report::WriteJson(options.view, table, selection, std::cout);
+  if (options.table.format == "json") {
+    if (!options.follows) return report::WriteJson(options.view, table, selection, std::cout);
+    std::ostringstream document;
+    report::WriteJson(options.view, table, selection, document);
+    std::string line = document.str();
+    std::erase(line, '\n');
+    std::cout << line << '\n';
+    return;
+  }
   if (!is_text) {
     report::WriteCsv(table, std::cout);
     return report::WriteNotes(selection.catalog().notes, TerminalOf(STDERR_FILENO), std::cerr);
@@ -54,9 +62,17 @@ int Report(const ReportOptions& options) {
         view.name)));
     return kWrongUsage;
   }
-  return WithSelection(
+  const bool redraws = options.table.format == "text" && isatty(STDOUT_FILENO) != 0 &&
+                       collect::ProcessEnvironment("TERM") != "dumb";
+  bool is_first = true;
+  return (options.follows ? FollowSelection : WithSelection)(
       options.selection, [&](const analysis::Selection& chosen, const std::string& name) {
         const analysis::Selection selection = view.is_about_data ? chosen.ForData() : chosen;
+        if (options.follows && redraws) {
+          std::cout << "\x1b[H\x1b[2J";
+        } else if (!std::exchange(is_first, false) && options.table.format != "json") {
+          std::cout << '\n';
+        }
         Print(options, view, selection, name);
         if (selection.status().ok()) return FinishOutput(std::cout, "standard output");
         return Fail(selection.status());

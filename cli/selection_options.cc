@@ -6,10 +6,13 @@
 #include <absl/time/time.h>
 #include <fmt/format.h>
 
+#include <chrono>
 #include <set>
+#include <thread>
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "profile/follower.h"
 #include "profile/open.h"
 
 namespace stallprof::cli {
@@ -44,7 +47,14 @@ absl::StatusOr<analysis::Filter> ParseFilter(const SelectionOptions& options) {
   if (filter.from_ns && filter.until_ns && *filter.until_ns <= *filter.from_ns) {
     return absl::InvalidArgumentError("--until is not after --from.\nExchange the two times.");
   }
+  absl::StatusOr<std::vector<analysis::Area>> areas = analysis::ReadAreas(options.area_files);
+  if (!areas.ok()) return areas.status();
+  filter.areas = *std::move(areas);
   return filter;
+}
+
+absl::StatusOr<std::filesystem::path> PathOf(const SelectionOptions& options) {
+  return options.profile.empty() ? profile::NewestRun(".") : std::filesystem::path(options.profile);
 }
 
 }  // namespace
@@ -71,8 +81,7 @@ int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
   const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
   if (!filter.ok()) return Fail(filter.status(), kWrongUsage);
-  const absl::StatusOr<std::filesystem::path> path =
-      options.profile.empty() ? profile::NewestRun(".") : std::filesystem::path(options.profile);
+  const absl::StatusOr<std::filesystem::path> path = PathOf(options);
   if (!path.ok()) return Fail(path.status());
   const absl::StatusOr<profile::Profile> profile = OpenWithProgress(*path);
   if (!profile.ok()) return Fail(profile.status());
@@ -80,6 +89,45 @@ int WithSelection(const SelectionOptions& options,
       analysis::Selection::Make(*profile, *filter);
   if (!selection.ok()) return Fail(selection.status());
   return use(*selection, *path);
+}
+
+int FollowSelection(const SelectionOptions& options,
+                    absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
+  using namespace std::chrono_literals;
+  using Clock = std::chrono::steady_clock;
+  const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
+  if (!filter.ok()) return Fail(filter.status(), kWrongUsage);
+  // The run may have been started just before this.
+  absl::StatusOr<std::filesystem::path> path;
+  for (const Clock::time_point end = Clock::now() + 3s;; std::this_thread::sleep_for(50ms)) {
+    path = PathOf(options);
+    const absl::StatusOr<profile::RunFiles> files = profile::ListRunFiles(path.value_or(""));
+    if (files.ok() && !files->launches.empty()) break;
+    std::error_code ignored;
+    const bool is_finished =
+        path.ok() && (std::filesystem::is_regular_file(*path, ignored) ||
+                      std::filesystem::exists(*path / profile::kProfileFile, ignored));
+    if (is_finished || Clock::now() > end) return WithSelection(options, use);
+  }
+  profile::Follower follower(*path);
+  for (std::string waiting;;) {
+    const Clock::time_point start = Clock::now();
+    const absl::StatusOr<std::optional<profile::Profile>> profile = follower.Next();
+    if (!profile.ok()) return Fail(profile.status());
+    if (*profile) {
+      const auto selection = analysis::Selection::Make(**profile, *filter);
+      if (selection.ok()) {
+        if (const int code = use(*selection, *path); code != 0 || follower.has_ended()) return code;
+      } else if (follower.has_ended()) {
+        return Fail(selection.status());
+      } else if (waiting.empty()) {
+        PrintError(waiting = std::string(selection.status().message()) + "\nWaiting for it.");
+      }
+    }
+    // It may share the cores with the job, so it rests nine times as long as it works.
+    std::this_thread::sleep_for(
+        std::max<Clock::duration>(*profile ? 1s : 250ms, 9 * (Clock::now() - start)));
+  }
 }
 
 int WithRuns(

@@ -19,12 +19,17 @@ struct SelectionOptions {
   std::vector<std::string> ranks;
   std::string from;
   std::string until;
+  std::vector<std::string> area_files;
 };
 
 // Opens the profile and calls `use` with the selection and the profile's name. Returns its exit
 // code, or prints an error and returns that error's.
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use);
+
+// The same each time that the run has grown, until it has ended or `use` fails.
+int FollowSelection(const SelectionOptions& options,
+                    absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use);
 
 // The same for several profiles, which `use` has yet to filter.
 int WithRuns(

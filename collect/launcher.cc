@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -21,6 +22,7 @@
 #include <cstring>
 
 #include "binary/code/landing.h"
+#include "collect/counting/call_counter.h"
 #include "collect/drainer.h"
 #include "collect/mpi_add_on.h"
 #include "collect/program.h"
@@ -222,7 +224,8 @@ absl::Status WriteLaunch(RunDirectory& directory, recording::Launch& launch) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command) {
+absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command,
+                                   bool is_traced) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
@@ -243,6 +246,7 @@ absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::stri
   if (pid == 0) {
     signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &inherited, nullptr);
+    if (is_traced) ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
     execvp(program.path.c_str(), arguments.data());  // Hands a script with no #! line to sh.
     error = errno;
     _exit(write(report[1], &error, sizeof error) < 0 ? 125 : 126);
@@ -281,6 +285,10 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
       ChooseMpiAddOn(program->path, library->parent_path(), ProcessEnvironment);
   if (!mpi.ok()) return OwnFailure(mpi.status());
   if (*mpi) launch.mpi = (*mpi)->abi;
+  absl::StatusOr<std::unique_ptr<CallCounter>> counter = nullptr;
+  if (!request.counted.empty())
+    counter = CallCounter::Prepare(request.counted, program->path, request.budget);
+  if (!counter.ok()) return OwnFailure(counter.status());
   const absl::StatusOr<std::unique_ptr<SharedSegment>> created = SharedSegment::Create(config);
   if (!created.ok()) return OwnFailure(created.status());
   const SharedSegment& segment = **created;
@@ -294,16 +302,20 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (const absl::Status wrote = WriteLaunch(*directory, launch); !wrote.ok()) return wrote;
   if (job.rank == 0) std::ranges::for_each(launch.notes, warn);
   SetEnvironment(*program, *library, *mpi, segment);
-  const absl::StatusOr<pid_t> pid = StartProgram(*program, request.command);
+  const absl::StatusOr<pid_t> pid =
+      StartProgram(*program, request.command, *counter && (*counter)->needs_stop());
   if (!pid.ok()) {
     AbandonRunDirectory(*directory);
     return pid.status();
   }
-  DropInheritedDescriptors({STDERR_FILENO});
+  std::vector<int> kept = *counter ? (*counter)->Start(*pid) : std::vector<int>();
+  kept.push_back(STDERR_FILENO);
+  DropInheritedDescriptors(kept);
 
   Drainer drainer(segment, directory->launch_path, start);
   recording::Outcome outcome;
   const int status = RecordUntilExit(*pid, segment, drainer, outcome);
+  if (*counter) std::exchange(*counter, nullptr)->Finish(outcome);
   const std::uint64_t foreign_ns = others_cpu_ns + outcome.program_cpu_ns;
   outcome.launcher_cpu_ns = std::max(OwnCpuNs(), foreign_ns) - foreign_ns;
   if (launch.from_outside) request.outside->Finish(outcome);

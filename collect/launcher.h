@@ -25,6 +25,7 @@ struct LaunchRequest {
   double budget = kDefaultBudget;       // The share of CPU time that profiling may add.
   std::uint64_t trace_limit_bytes = 0;  // 0 for no trace.
   OutsideSampler* outside = nullptr;    // For a static program.
+  std::vector<std::string> counted;     // The functions whose calls to count.
 };
 
 struct LaunchResult {
@@ -47,8 +48,10 @@ recording::Launch DescribeLaunch(const LaunchRequest& request, const Job& job);
 // With the time as its start. On a failure the directory is given up.
 absl::Status WriteLaunch(RunDirectory& directory, recording::Launch& launch);
 
-// Leaves all signals blocked in the launcher. The program gets the mask that the launcher had.
-absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command);
+// Leaves all signals blocked in the launcher. The program gets the mask that the launcher had. If
+// it `is_traced`, it stops at its exec.
+absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command,
+                                   bool is_traced = false);
 
 // Does `work` in a child and waits for it, so that no failure in it, not even running out of
 // memory, can change how the run ends. A signal that asks to quit cuts the work short.

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace stallprof::collect {
 
@@ -21,6 +22,9 @@ absl::StatusOr<Program> FindProgram(const std::string& name);
 
 // The same errors, for an exec of a program that was found.
 absl::Status ExecFailure(const std::string& name, int error);
+
+// Those that it links to, as its own loader finds them.
+std::vector<std::string> LibrariesOf(const std::filesystem::path& program);
 
 // Beside this executable, in ../lib/stallprof.
 absl::StatusOr<std::filesystem::path> FindSamplerLibrary();

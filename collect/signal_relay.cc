@@ -167,7 +167,7 @@ SignalRelay::~SignalRelay() {
   }
 }
 
-void DropInheritedDescriptors(std::initializer_list<int> kept) {
+void DropInheritedDescriptors(const std::vector<int>& kept) {
   std::vector<int> descriptors;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include <csignal>
-#include <initializer_list>
+#include <vector>
 
 #include "recording/segment.h"
 
@@ -36,6 +36,6 @@ class SignalRelay {
 
 // So that holding them open keeps no pipe or socket of the program's alive. Standard streams that
 // are dropped lead to /dev/null.
-void DropInheritedDescriptors(std::initializer_list<int> kept);
+void DropInheritedDescriptors(const std::vector<int>& kept);
 
 }  // namespace stallprof::collect

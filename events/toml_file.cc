@@ -54,8 +54,9 @@ TomlField FieldOf(const std::string& name, std::uint32_t line, const toml::node&
     field.type = kTable;
     std::map<toml::source_position, TomlField> by_position;  // toml++ sorts them by name.
     for (const auto& [key, value] : *table) {
-      by_position.emplace(key.source().begin, FieldOf(absl::AsciiStrToLower(std::string(key.str())),
-                                                      key.source().begin.line, value));
+      TomlField& inner = by_position[key.source().begin] =
+          FieldOf(absl::AsciiStrToLower(std::string(key.str())), key.source().begin.line, value);
+      inner.spelling = key.str();
     }
     for (auto& [position, inner] : by_position) field.inner.push_back(std::move(inner));
   }

@@ -21,6 +21,7 @@ struct TomlField {
   std::string text;              // Of a number in hexadecimal too.
   std::optional<double> number;  // Of a flag too.
   std::vector<TomlField> inner;  // In the file's order.
+  std::string spelling;          // Of its name, as it was written.
 };
 
 // It keeps the first error and reads on, which spares every step a check.

@@ -5,7 +5,7 @@ add_library(profile STATIC
   large_frames.cc loop_table.cc module_table.cc open.cc placer.cc process_log.cc profile.cc
   run_files.cc run_notes.cc run_tables.cc sample_codec.cc sample_reader.cc sharing_marker.cc
   skid.cc sql_lists.cc store_blame.cc stride_table.cc timeline.cc trace_packer.cc trace_reader.cc
-  variable_finder.cc workers.cc writer.cc module_pairs.cc exact_reader.cc
+  variable_finder.cc workers.cc writer.cc module_pairs.cc exact_reader.cc follower.cc
   merge/calls.cc merge/catalog_union.cc merge/measures.cc merge/merge.cc merge/samples.cc)
 target_link_libraries(profile
   PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor binary events_core recording

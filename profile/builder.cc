@@ -33,12 +33,18 @@ struct Task {
   const RunFiles::Image* file = nullptr;
   bool begins_rank = true;
   bool ends_rank = true;
+  std::string* kept = nullptr;  // Of its file.
 };
 
 // What the tasks share. Each goes through the three turns in order, and works by itself in between.
 struct Build {
-  Build(const RunFiles& run_files, Database& database, const Progress& on_progress)
-      : files(run_files), progress(on_progress), writer(database), call_writer(database) {}
+  Build(const RunFiles& run_files, Database& database, const Progress& on_progress,
+        BuildMemory& memory)
+      : files(run_files),
+        progress(on_progress),
+        modules(*memory.modules),
+        writer(database),
+        call_writer(database) {}
 
   void Advance(double bytes) {
     if (!progress) return;
@@ -55,7 +61,7 @@ struct Build {
   std::atomic<bool> has_failed = false;
 
   Turns numbering;
-  ModuleTable modules{/*has_spare_cpu=*/workers > 1};
+  ModuleTable& modules;
 
   Turns naming;
   RunTables tables{modules};
@@ -98,7 +104,7 @@ class ImageBuilder {
   void ReadLog() {
     if (task_.file == nullptr || build_.has_failed) return;
     bytes_left_ = static_cast<double>(task_.file->bytes);
-    absl::StatusOr<ProcessLog> log = ReadProcessLog(path());
+    absl::StatusOr<ProcessLog> log = ReadProcessLog(path(), ~std::size_t{0}, task_.kept);
     status_ = log.status();
     if (log.ok()) log_ = *std::move(log);
   }
@@ -151,7 +157,7 @@ class ImageBuilder {
         SampleReader::Image{launch(), rank_.events, rank_.groups, modules_, rank_.clock_offset_ns,
                             log_->samples, IsEarly(), on_full, on_progress},
         build_.modules);
-    status_ = recording::Decode(path(), *reader_, log_->chunks).status();
+    status_ = recording::Decode(path(), *reader_, log_->chunks, task_.kept).status();
     return reader_->TakeBatch();
   }
 
@@ -215,7 +221,7 @@ class ImageBuilder {
       build_.modules.Prefetch(modules_.Translate(recording::MakeFrame(id, 0)).module);
     }
     ExactReader reader({rank_, modules_, regions_, first_thread_, write}, tables_);
-    status_ = recording::Decode(path(), reader, log_->chunks).status();
+    status_ = recording::Decode(path(), reader, log_->chunks, task_.kept).status();
     reader.Flush();
   }
 
@@ -230,7 +236,8 @@ class ImageBuilder {
   std::vector<PackedSamples::Block> PackTrace() {
     if (!HasStart() || log_->calls.trace_events == 0) return {};
     TracePacker packer(log_->calls.clock, calls_, rank_.clock_offset_ns, first_thread_);
-    recording::Decode(path(), packer, log_->chunks).IgnoreError();  // It has been read before.
+    recording::Decode(path(), packer, log_->chunks, task_.kept)
+        .IgnoreError();  // It has been read before.
     packer.AddLastWaits(*log_);
     return packer.Finish();
   }
@@ -350,15 +357,25 @@ std::vector<Task> TasksOf(std::vector<Rank>& ranks) {
 
 }  // namespace
 
-absl::Status BuildProfile(const RunFiles& files, Database& database, const Progress& progress) {
+BuildMemory::BuildMemory()
+    : modules(std::make_unique<ModuleTable>(/*has_spare_cpu=*/WorkerCount() > 1)) {}
+
+BuildMemory::~BuildMemory() = default;
+
+absl::Status BuildProfile(const RunFiles& files, Database& database, const Progress& progress,
+                          BuildMemory* memory) {
   if (!database.status().ok()) return database.status();
   PrepareHeap();
-  Build build(files, database, progress);
+  std::optional<BuildMemory> own;
+  Build build(files, database, progress, memory != nullptr ? *memory : own.emplace());
   absl::StatusOr<std::vector<Rank>> ranks = ReadRanks(build);
   if (!ranks.ok()) return ranks.status();
   build.tables.AddRanks(*ranks);
   build.tables.catalog.run.recordings = files.digest;
-  const std::vector<Task> tasks = TasksOf(*ranks);
+  std::vector<Task> tasks = TasksOf(*ranks);
+  for (Task& task : tasks) {
+    if (memory != nullptr && task.file != nullptr) task.kept = &memory->recordings[task.file->name];
+  }
   RunTasks(tasks.size(), build.workers,
            [&](std::size_t number) { ImageBuilder(build, tasks[number], number).Run(); });
   if (!build.status.ok()) return build.status;

@@ -165,6 +165,16 @@ struct RegionTime {
   std::int64_t cpu_ns = 0;
 };
 
+// Of all processes under one launcher.
+struct CallCount {
+  std::int64_t rank = 0;
+  std::string function;
+  std::string module;
+  std::int64_t count = 0;
+  bool is_throttled = false;
+  std::string source;
+};
+
 struct MergedRun {
   std::string name;
   std::string command;
@@ -190,6 +200,7 @@ struct Catalog {
   std::vector<Metric> metrics;
   std::vector<Region> regions;
   std::vector<RegionTime> region_times;
+  std::vector<CallCount> call_counts;
   LoopRows loop_rows;
   UsageRows usage_rows;
   std::vector<std::string> notes;

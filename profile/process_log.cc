@@ -163,11 +163,11 @@ class LogReader : public ThreadFollower {
 
 }  // namespace
 
-absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path,
-                                          std::size_t max_chunks) {
+absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path, std::size_t max_chunks,
+                                          std::string* kept) {
   ProcessLog log{.chunks = max_chunks};
   LogReader reader(log);
-  const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log.chunks);
+  const absl::StatusOr<recording::FileEnd> end = recording::Decode(path, reader, log.chunks, kept);
   if (!end.ok()) return end.status();
   log.file_end = *end;
   reader.ShareOutEndings();

@@ -72,7 +72,8 @@ struct ProcessLog {
 };
 
 absl::StatusOr<ProcessLog> ReadProcessLog(const std::filesystem::path& path,
-                                          std::size_t max_chunks = ~std::size_t{0});
+                                          std::size_t max_chunks = ~std::size_t{0},
+                                          std::string* kept = nullptr);
 
 // Follows which thread owns the stream that records are coming from.
 class ThreadFollower : public recording::RecordVisitor {

@@ -84,6 +84,12 @@ void RunTables::EndRank(Rank& rank) {
   }
   if (rank.file.outcome) {
     run.wall_ns = std::max(run.wall_ns, rank.RunTime(rank.file.outcome->end_ns));
+    run.estimated_ns += static_cast<std::int64_t>(rank.file.outcome->counting_ns);
+    for (const recording::CallCount& own : rank.file.outcome->call_counts) {
+      catalog.call_counts.push_back(
+          {launch.rank, own.function, own.file.substr(own.file.rfind('/') + 1),
+           static_cast<std::int64_t>(own.count), own.is_throttled, own.source});
+    }
     // It is compared with the threads' time, so it counts only if all of that was recorded.
     if (rank.file.outcome->unwritten_samples == 0) {
       run.profiler_ns += static_cast<std::int64_t>(rank.file.outcome->launcher_cpu_ns);

@@ -142,6 +142,13 @@ void ForEachList(CatalogType& catalog, Visit visit) {
   visit({"merged_runs", "name TEXT, command TEXT, start_unix_ns INTEGER, wall_ns INTEGER", 6},
         catalog.merged_runs,
         [](auto& r) { return std::tie(r.name, r.command, r.start_unix_ns, r.wall_ns); });
+  visit(
+      {"call_counts",
+       "rank INTEGER, function TEXT, module TEXT, count INTEGER, is_throttled INTEGER, source TEXT",
+       7},
+      catalog.call_counts, [](auto& c) {
+        return std::tie(c.rank, c.function, c.module, c.count, c.is_throttled, c.source);
+      });
   LoopRows::ForEach(catalog.loop_rows, visit);
   UsageRows::ForEach(catalog.usage_rows, visit);
 }

@@ -190,19 +190,22 @@ class Decoder {
 }  // namespace
 
 absl::StatusOr<FileEnd> Decode(const std::filesystem::path& path, RecordVisitor& visitor,
-                               std::size_t& max_chunks) {
+                               std::size_t& max_chunks, std::string* kept) {
   Decoder decoder(visitor);
   bool sound = true;
   std::size_t chunks = 0;
-  absl::StatusOr<FileEnd> end = ReadChunks(path, [&](std::string_view records) {
-    if (chunks == max_chunks) return false;
-    ++chunks;
-    const bool framed = ForEachRecord(records, [&](RecordType type, std::string_view body) {
-      sound = sound && decoder.Decode(type, body);
-    });
-    sound = sound && framed;
-    return sound;
-  });
+  absl::StatusOr<FileEnd> end = ReadChunks(
+      path,
+      [&](std::string_view records) {
+        if (chunks == max_chunks) return false;
+        ++chunks;
+        const bool framed = ForEachRecord(records, [&](RecordType type, std::string_view body) {
+          sound = sound && decoder.Decode(type, body);
+        });
+        sound = sound && framed;
+        return sound;
+      },
+      kept);
   max_chunks = chunks;
   if (end.ok() && !sound) return FileEnd::kDamaged;
   return end;

@@ -78,8 +78,9 @@ bool Take(std::string_view& bytes, Plain& value) {
 }
 
 // Stops after `max_chunks`, so that two passes over a file that
-// is still growing can see the same records; `max_chunks` is then set to the number read.
+// is still growing can see the same records; `max_chunks` is then set to the number read. `kept`
+// is as for ReadChunks.
 absl::StatusOr<FileEnd> Decode(const std::filesystem::path& path, RecordVisitor& visitor,
-                               std::size_t& max_chunks);
+                               std::size_t& max_chunks, std::string* kept = nullptr);
 
 }  // namespace stallprof::recording

@@ -113,7 +113,8 @@ absl::Status FileWriter::Append(std::string_view records) {
 }
 
 absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
-                                   absl::FunctionRef<bool(std::string_view)> visit) {
+                                   absl::FunctionRef<bool(std::string_view)> visit,
+                                   std::string* kept) {
   std::ifstream file(path, std::ios::binary);
   if (!file) {
     return absl::PermissionDeniedError(
@@ -121,9 +122,17 @@ absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
                     "for the run's profile.db instead.",
                     path.string(), std::strerror(errno)));
   }
-  const auto read = [&file](void* to, std::size_t bytes) {
-    return static_cast<bool>(
-        file.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes)));
+  std::string_view known = kept == nullptr ? std::string_view() : *kept;
+  if (!known.empty()) file.seekg(std::ssize(known));
+  std::string fresh;  // Since the last whole chunk.
+  const auto read = [&](void* to, std::size_t bytes) {
+    if (!known.empty()) {
+      known.remove_prefix(known.copy(static_cast<char*>(to), bytes));
+      return true;
+    }
+    if (!file.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes))) return false;
+    if (kept != nullptr) fresh.append(static_cast<const char*>(to), bytes);
+    return true;
   };
 
   FileHeader header{};
@@ -139,7 +148,7 @@ absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
   std::string stored;
   std::string packed;
   std::string records;
-  while (file.peek() != std::ifstream::traits_type::eof()) {
+  while (!known.empty() || file.peek() != std::ifstream::traits_type::eof()) {
     ChunkHeader chunk{};
     if (!read(&chunk, sizeof chunk)) return FileEnd::kTorn;
     if (chunk.packed_bytes > kMaxChunkBytes + 1 ||
@@ -149,6 +158,7 @@ absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
     stored.resize(chunk.stored_bytes);
     if (!read(stored.data(), stored.size())) return FileEnd::kTorn;
     if (Checksum(stored, chunk.packed_bytes) != chunk.checksum) return FileEnd::kDamaged;
+    if (!fresh.empty()) kept->append(std::exchange(fresh, {}));
     packed.resize(chunk.packed_bytes);
     if (ZSTD_decompress(packed.data(), packed.size(), stored.data(), stored.size()) !=
         packed.size()) {

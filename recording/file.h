@@ -58,9 +58,11 @@ enum class FileEnd {
 };
 
 // Calls `visit` with the records of each whole chunk, until it returns false. Fails on a file
-// that cannot be opened, or is of a newer version.
+// that cannot be opened, or is of a newer version. `kept` holds the start of the file from earlier
+// calls, which is not read again, and gets the whole chunks that follow.
 absl::StatusOr<FileEnd> ReadChunks(const std::filesystem::path& path,
-                                   absl::FunctionRef<bool(std::string_view)> visit);
+                                   absl::FunctionRef<bool(std::string_view)> visit,
+                                   std::string* kept = nullptr);
 
 // Calls `visit` with the type and body of each record. False if the lengths do not add up.
 bool ForEachRecord(std::string_view records,

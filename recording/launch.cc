@@ -25,9 +25,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Launch, command, host, architect
                                                 threads_per_core, landing, events, groups, metrics,
                                                 why_uncounted, notes, remarks, budget, from_outside,
                                                 trace_limit_bytes, mpi)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CallCount, function, file, count, is_throttled,
+                                                source)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Outcome, end_ns, exit_code, signal, program_cpu_ns,
                                                 launcher_cpu_ns, unwritten_samples,
-                                                processes_remain, notes)
+                                                processes_remain, notes, call_counts, counting_ns)
 
 namespace {
 

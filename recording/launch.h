@@ -83,6 +83,14 @@ struct Launch {
   bool IsSimulated() const { return !events.empty() && events[0].source == kSimulated; }
 };
 
+struct CallCount {
+  std::string function;
+  std::string file;
+  std::uint64_t count = 0;
+  bool is_throttled = false;  // The counting stopped early.
+  std::string source;         // "uprobe" or "breakpoint".
+};
+
 struct Outcome {
   std::uint64_t end_ns = 0;
   int exit_code = 0;
@@ -92,6 +100,8 @@ struct Outcome {
   std::uint64_t unwritten_samples = 0;
   bool processes_remain = false;
   std::vector<std::string> notes;
+  std::vector<CallCount> call_counts;
+  std::uint64_t counting_ns = 0;  // What those cost the program, as an estimate.
 };
 
 absl::Status Append(FileWriter& file, const Launch& launch);

@@ -1,5 +1,5 @@
 add_library(report STATIC
-  csv.cc diff_text.cc first_screen.cc gzip.cc json.cc parallel_screen.cc remedies.cc text.cc
+  csv.cc diff_text.cc first_screen.cc gzip.cc json.cc parallel_screen.cc text.cc
   simulated_screen.cc units.cc)
 target_link_libraries(report
   PUBLIC analysis

@@ -7,7 +7,6 @@
 #include "analysis/summary.h"
 #include "report/formats.h"
 #include "report/parallel_screen.h"
-#include "report/remedies.h"
 #include "report/simulated_screen.h"
 #include "report/units.h"
 
@@ -106,13 +105,16 @@ void WriteFirstScreen(const analysis::Selection& selection, const std::string& p
   if (!screen.mpi.rows.empty()) WriteText(screen.mpi, terminal, out << '\n');
   if (!screen.regions.rows.empty()) WriteText(screen.regions, terminal, out << '\n');
   out << '\n';
-  const std::vector<Remedy> remedies = Remedies(selection, screen);
-  for (const Remedy& remedy : remedies) say(remedy.text);
   WriteNotes(analysis::GeneralNotes(selection), terminal, out);
   WriteNotes(screen.notes, terminal, out);
+  for (const analysis::Advice& advice : screen.findings) {
+    out << '\n';
+    say(Printable(analysis::SentencesOf(advice)));
+  }
+  if (!screen.findings.empty()) out << '\n';
   out << fmt::format("More: stallprof report {0} --view {1}\n      stallprof view {0}\n",
                      Printable(ShellQuoted(profile_name)),
-                     !remedies.empty()                   ? remedies[0].view
+                     !screen.findings.empty()            ? screen.findings[0].view
                      : selection.catalog().IsSimulated() ? "cache"
                                                          : "tree");
 }

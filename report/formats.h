@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/amounts.h"
 #include "analysis/diff/diff.h"
 #include "analysis/selection.h"
 #include "analysis/table.h"
@@ -41,6 +42,6 @@ void WriteJson(std::string_view view,
 void WriteCsv(const analysis::Table& table, std::ostream& out);
 
 // `word` as a shell would take it.
-std::string ShellQuoted(const std::string& word);
+using analysis::ShellQuoted;
 
 }  // namespace stallprof::report

@@ -180,6 +180,10 @@ void WriteText(const Table& table, const Terminal& terminal, std::ostream& out) 
     out << (row == 0 && terminal.colour ? "\x1b[1m" + line + "\x1b[0m" : line) << '\n';
     if (row == 0 || row > table.details.size()) continue;
     for (const std::string& detail : table.details[row - 1]) {
+      if (table.wraps_details) {
+        out << "     " << Wrap(Printable(detail), terminal.width - 5, 5);
+        continue;
+      }
       out << (table.IndexOf("call") ? ShortenPath : Shorten)("     " + Printable(detail),
                                                              terminal.width)
           << '\n';
@@ -193,14 +197,6 @@ void WriteNotes(const std::vector<std::string>& notes, const Terminal& terminal,
     const std::string text = Wrap("Note: " + Printable(note), terminal.width, 2);
     out << (terminal.colour ? "\x1b[33m" + text + "\x1b[0m" : text);
   }
-}
-
-std::string ShellQuoted(const std::string& word) {
-  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char letter) {
-    return absl::ascii_isalnum(letter) ||
-           std::string_view("_-+./=:@,").find(letter) != std::string::npos;
-  });
-  return is_plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
 }  // namespace stallprof::report

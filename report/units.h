@@ -6,17 +6,19 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/amounts.h"
 #include "profile/model.h"
 
 namespace stallprof::report {
 
-std::string FormatCount(std::int64_t count);  // 9,920
-std::string FormatNumber(double number);      // 0.4132, or 9,920
-std::string FormatBytes(double bytes);        // 412 MB, in powers of 1000
-std::string FormatSeconds(double seconds);    // 12.4 s
-std::string FormatPercent(double share);      // 35%, or 3.5% below ten
-std::string FormatChange(double change);      // +35%
-std::string Counted(std::int64_t count, std::string_view one, std::string_view many);  // 2 ranks
+using analysis::Counted;
+using analysis::FormatBytes;
+using analysis::FormatCount;
+using analysis::FormatPercent;
+using analysis::FormatSeconds;
+
+std::string FormatNumber(double number);  // 0.4132, or 9,920
+std::string FormatChange(double change);  // +35%
 
 std::string ProcessName(const profile::Process& process);  // rank 3: app (pid 4711 on node1)
 std::string ThreadName(const profile::Thread& thread);     // worker (tid 4712)

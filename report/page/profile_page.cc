@@ -13,7 +13,6 @@
 #include "report/first_screen.h"
 #include "report/page/page.h"
 #include "report/page/page_data.h"
-#include "report/remedies.h"
 #include "report/units.h"
 
 namespace stallprof::report {
@@ -56,10 +55,11 @@ Json SummaryJson(const Selection& selection) {
   notes.insert(notes.end(), screen.notes.begin(), screen.notes.end());
   return {{"headline", Headline(selection)},
           {"lines", ScreenLines(selection, screen)},
-          {"findings", ListOf(Remedies(selection, screen),
-                              [](const Remedy& r) {
-                                return Json{{"text", r.text}, {"view", r.view}};
-                              })},
+          {"findings",
+           ListOf(screen.findings,
+                  [](const analysis::Advice& advice) {
+                    return Json{{"text", analysis::SentencesOf(advice)}, {"view", advice.view}};
+                  })},
           {"data", TableJson(screen.data)},
           {"code", TableJson(screen.code)},
           {"mpi", TableJson(screen.mpi)},

@@ -2,20 +2,15 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
 #include <dwarf.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "binary/binary.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
 #include "binary/dwarf_entry.h"
+#include "collect/program.h"
 #include "events/spelling.h"
 
 namespace stallprof::simulate {
@@ -153,40 +148,6 @@ std::vector<std::string> Vocabulary::WordsFor(Name::Kind kind) const {
   return all;
 }
 
-// As the program's own loader finds them.
-std::vector<std::string> LibrariesOf(const std::filesystem::path& program) {
-  const std::unique_ptr<binary::ElfFile> elf = binary::ElfFile::Open(program);
-  std::string loader = elf == nullptr ? "" : elf->Interpreter();
-  std::array<int, 2> ends{};
-  if (loader.empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return {};
-  std::string option = "--list";
-  std::string path = std::filesystem::absolute(program);
-  const std::array<char*, 4> arguments = {loader.data(), option.data(), path.data()};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, loader.c_str(), &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  std::string listing;
-  std::array<char, 4096> block;
-  for (ssize_t bytes = 0; (bytes = read(ends[0], block.data(), block.size())) > 0;) {
-    listing.append(block.data(), bytes);
-  }
-  close(ends[0]);
-  if (error == 0) waitpid(pid, nullptr, 0);
-  std::vector<std::string> libraries;
-  for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
-    const std::size_t arrow = line.find(" => ");
-    const std::size_t end = line.rfind(" (0x");
-    if (arrow < end && end != absl::string_view::npos) {
-      libraries.emplace_back(line.substr(arrow + 4, end - arrow - 4));
-    }
-  }
-  return libraries;
-}
-
 }  // namespace
 
 absl::Status CheckNames(const std::filesystem::path& program, Names& names) {
@@ -199,7 +160,8 @@ absl::Status CheckNames(const std::filesystem::path& program, Names& names) {
     if (own.Has(name)) continue;
     if (!shared) {
       shared.emplace();
-      for (const std::string& path : LibrariesOf(program)) shared->Add(path, /*is_program=*/false);
+      for (const std::string& path : collect::LibrariesOf(program))
+        shared->Add(path, /*is_program=*/false);
     }
     if (shared->Has(name)) continue;
     const std::string advice =

@@ -105,8 +105,12 @@ static Bool on_request(ThreadId thread, UWord* arguments, UWord* result) {
   return True;
 }
 
-/* Neither an exec nor a SIGKILL from the program itself comes by `finish`. */
 static void before_call(ThreadId thread, UInt number, UWord* arguments, UInt count) {
+  if (number == __NR_rt_sigaction && arguments[1] != 0 &&
+      (arguments[0] == VKI_SIGSEGV || arguments[0] == VKI_SIGBUS)) {
+    VG_(clo_px_file_backed) = VexRegUpdAllregsAtMemAccess;
+  }
+  /* Neither an exec nor a SIGKILL from the program itself comes by `finish`. */
   const Bool is_exec = number == __NR_execve || number == __NR_execveat;
   if (is_exec) put_message(kExecMessage, NULL, 0, NULL);
   if (is_exec || number == __NR_kill || number == __NR_tgkill) send_chunk();
@@ -160,10 +164,9 @@ static void describe_tool(void) {
   VG_(track_die_mem_munmap)(on_unmap);
   VG_(track_pre_deliver_signal)(on_signal);
   VG_(track_post_deliver_signal)(on_signal_end);
-  /* As for Cachegrind: registers are up to date at exits, but not at each access to a file's code.
-   */
-  VG_(clo_vex_control).iropt_register_updates_default = VG_(clo_px_file_backed) =
-      VexRegUpdSpAtMemAccess;
+  /* It is faster to let registers lag at accesses, until a fault may be handled. */
+  VG_(clo_vex_control).iropt_register_updates_default = VexRegUpdAllregsAtMemAccess;
+  VG_(clo_px_file_backed) = VexRegUpdSpAtMemAccess;
 }
 
 VG_DETERMINE_INTERFACE_VERSION(describe_tool)

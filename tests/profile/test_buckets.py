@@ -156,6 +156,8 @@ class Kernels(Case):
                            default=0)
                 print(f"{program.stem:14} {most:5.1%}")
                 self.assertLessEqual(most, 0.05 + lost)
+                advice = self.report("advice", profile=program.stem)["rows"]
+                self.assertEqual([row for row in advice if row["data"] is not None], [])
 
     def test_idle_list_is_never_blamed_alone(self):
         program = self.build("two_lists.c")

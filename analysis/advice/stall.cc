@@ -1,4 +1,4 @@
-#include "analysis/finding.h"
+#include "analysis/advice/stall.h"
 
 #include <absl/container/flat_hash_map.h>
 
@@ -11,8 +11,6 @@
 
 namespace stallprof::analysis {
 namespace {
-
-constexpr double kFindingShare = 0.10;
 
 const profile::Access* UsualAccess(const Selection& selection, const CodeCost& code,
                                    absl::FunctionRef<double(const profile::Total&)> weight_of) {
@@ -70,10 +68,7 @@ bool IsContended(const Selection& selection, const DataCost& cost) {
 
 }  // namespace
 
-std::optional<Finding> FindingOn(const Selection& selection, const DataCost& cost) {
-  if (selection.sum().samples < kFewSamples || cost.share - cost.error < kFindingShare) {
-    return std::nullopt;
-  }
+Stall StallOn(const Selection& selection, const DataCost& cost) {
   const bool is_of_latency = selection.sum().latency > 0;
   const auto weight_of = [&](const profile::Total& total) {
     if (total.bucket != cost.bucket) return 0.0;
@@ -82,14 +77,12 @@ std::optional<Finding> FindingOn(const Selection& selection, const DataCost& cos
   const CodeCost code = CodeCosts(selection, Split::kMainLoops, weight_of).front();
   std::optional<FieldCost> field = CostliestField(selection, cost.bucket);
   if (field && field->data_share <= 0.5) field.reset();
-  return Finding{cost.bucket,
-                 cost.share,
-                 &selection.event(),
-                 is_of_latency,
-                 PlaceToChange(selection, code, weight_of),
-                 UsualAccess(selection, code, weight_of),
-                 IsContended(selection, cost),
-                 field};
+  const std::string text = PlaceToChange(selection, code, weight_of);
+  return {cost.share,
+          {text, code.function, code.file, code.line},
+          UsualAccess(selection, code, weight_of),
+          IsContended(selection, cost),
+          field};
 }
 
 }  // namespace stallprof::analysis
