@@ -31,6 +31,11 @@ std::map<std::pair<std::string, std::string>, profile::CallCount> CountsOfCalls(
   return sums;
 }
 
+bool MayHaveLostCalls(const profile::Catalog& catalog, const profile::CallCount& count) {
+  return count.source == "old uprobe" &&
+         std::ssize(catalog.processes) > std::max<std::int64_t>(catalog.run.ranks, 1);
+}
+
 bool IsInlinedAnywhere(const profile::Catalog& catalog, const std::string& function) {
   return std::ranges::any_of(catalog.locations, [&](const profile::Location& location) {
     return location.inlined && catalog.functions[location.function].name == function;
@@ -65,7 +70,8 @@ Table CallsView(const Selection& selection) {
       }
     }
     const bool is_inlined = IsInlinedAnywhere(selection.catalog(), count.function);
-    const bool is_exact = !count.is_throttled && !is_inlined;
+    const bool is_exact =
+        !count.is_throttled && !is_inlined && !MayHaveLostCalls(selection.catalog(), count);
     const double seconds = share * static_cast<double>(selection.sum().weight) / 1e9;
     const bool is_timed = selection.event().counts_time;
     table.rows.push_back(
@@ -106,7 +112,7 @@ std::optional<std::int64_t> CallsOfFunctions(const Selection& selection,
   std::optional<std::int64_t> sum;
   for (const auto& [key, count] : CountsOfCalls(selection)) {
     if (functions.erase(count.function) == 0) continue;
-    if (count.is_throttled) return std::nullopt;
+    if (count.is_throttled || MayHaveLostCalls(catalog, count)) return std::nullopt;
     sum = sum.value_or(0) + count.count;
   }
   return functions.empty() ? sum : std::nullopt;

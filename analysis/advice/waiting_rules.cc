@@ -22,6 +22,24 @@ CodePlace PlaceOfFunction(const profile::Catalog& catalog, Id id) {
   return {Brief(function.name), id, function.file, function.line};
 }
 
+// Work is moved or made parallel by its caller, so that is named too: past all inlined calls.
+std::string CallerText(const Facts& facts, Id function) {
+  const profile::Profile& profile = facts.selection.profile();
+  const std::vector<profile::Path>& paths = facts.catalog().paths;
+  std::map<Id, double> callers;
+  for (const profile::Total& total : facts.own.totals()) {
+    Id path = OwnPart(facts.catalog(), total.path);
+    if (profile.LocationOf(path).function != function) continue;
+    do {
+      path = paths[path].parent;
+    } while (path != kNoId && profile.LocationOf(path).inlined);
+    if (path == kNoId || IsRuntime(facts.catalog(), profile.LocationOf(path))) continue;
+    callers[profile.LocationOf(path).function] += static_cast<double>(total.tally.weight);
+  }
+  return callers.empty() ? ""
+                         : " under " + Brief(facts.catalog().functions[Costliest(callers)].name);
+}
+
 Advice ForLateRank(const Facts& facts, const SlowestRank& slowest) {
   constexpr double kMostFromCores = 0.15;  // Busy neighbours can slow a core this much.
   const profile::Catalog& catalog = facts.catalog();
@@ -56,7 +74,8 @@ Advice ForLateRank(const Facts& facts, const SlowestRank& slowest) {
                   : sleeps ? "sleeps in "
                            : "",
                   advice.place.text, late, FormatSeconds(slowest.function_seconds));
-  advice.place.text += fmt::format(", in rank {}", slowest.rank);
+  advice.place.text +=
+      fmt::format("{}, in rank {}", CallerText(facts, *slowest.function), slowest.rank);
   advice.action = is_io    ? "Spread that I/O over the ranks, or do less of it."
                   : sleeps ? "Remove the sleep: the others wait for it."
                   : slowest.late_share < kMostFromCores
@@ -146,8 +165,9 @@ void FindOpenMpWaits(const Facts& facts, Findings& findings) {
     std::vector<bool> is_serial = PathsInOpenMp(facts.catalog());
     is_serial.flip();
     const OwnCost cost = CostOf(facts, is_serial);
-    const CodePlace place = cost.path == kNoId ? CodePlace{"the code between regions"}
-                                               : PlaceOfPath(facts.catalog(), cost.path);
+    CodePlace place = cost.path == kNoId ? CodePlace{"the code between regions"}
+                                         : PlaceOfPath(facts.catalog(), cost.path);
+    if (cost.path != kNoId) place.text += CallerText(facts, place.function);
     findings.push_back(
         {.hypothesis = "synchronisation",
          .finding = "serial code",

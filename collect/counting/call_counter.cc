@@ -18,6 +18,32 @@ constexpr double kUprobeSeconds = 1.5e-6;  // Assumed: a trap, and a step out of
 // Beyond the budget, so that a short run or an early burst is counted whole.
 constexpr double kAllowanceSeconds = 0.25;
 
+absl::Status FitBreakpoints(const std::vector<FunctionEntry>& entries,
+                            const std::filesystem::path& program) {
+  if (const absl::Status usable = CheckBreakpoints(entries.size()); !usable.ok()) {
+    return absl::FailedPreconditionError(
+        fmt::format("cannot count calls: uprobes need root, and {}.\nCount fewer at a time, run as "
+                    "root, or use "
+                    "`stallprof simulate --probe 'on funcEntry in NAME do count'`.",
+                    std::string(usable.message())));
+  }
+  std::vector<std::string> files = LibrariesOf(program);
+  files.push_back(program);
+  for (const FunctionEntry& entry : entries) {
+    std::error_code ignored;
+    const auto is_its = [&](const std::string& path) {
+      return std::filesystem::equivalent(path, entry.file, ignored);
+    };
+    if (std::ranges::any_of(files, is_its)) continue;
+    return absl::FailedPreconditionError(
+        fmt::format("cannot count '{}': without root, it must be in the program that is started, "
+                    "or in a library "
+                    "that that links to.\nPut `stallprof run` right before that program.",
+                    entry.function));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
@@ -33,28 +59,14 @@ absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
     counter->descriptors_ = counter->uprobes_.Open(counter->entries_);
   }
   counter->hit_seconds_ = kUprobeSeconds;
-  if (!counter->needs_stop()) return counter;
-  if (const absl::Status usable = CheckBreakpoints(counter->entries_.size()); !usable.ok()) {
-    return absl::FailedPreconditionError(
-        fmt::format("cannot count calls: uprobes need root, and {}.\nCount fewer at a time, run as "
-                    "root, or use "
-                    "`stallprof simulate --probe 'on funcEntry in NAME do count'`.",
-                    std::string(usable.message())));
+  const bool has_uprobes = !counter->needs_stop();
+  if (has_uprobes && !counter->uprobes_.is_lossy()) return counter;
+  if (const absl::Status fit = FitBreakpoints(counter->entries_, program); !fit.ok()) {
+    if (!has_uprobes) return fit;
+    counter->source_ = "old uprobe";
+    return counter;
   }
-  std::vector<std::string> files = LibrariesOf(program);
-  files.push_back(program);
-  for (const FunctionEntry& entry : counter->entries_) {
-    std::error_code ignored;
-    const auto is_its = [&](const std::string& path) {
-      return std::filesystem::equivalent(path, entry.file, ignored);
-    };
-    if (std::ranges::any_of(files, is_its)) continue;
-    return absl::FailedPreconditionError(
-        fmt::format("cannot count '{}': without root, it must be in the program that is started, "
-                    "or in a library "
-                    "that that links to.\nPut `stallprof run` right before that program.",
-                    entry.function));
-  }
+  std::ranges::for_each(std::exchange(counter->descriptors_, {}), close);
   counter->source_ = "breakpoint";
   counter->hit_seconds_ = BreakpointCost();
   return counter;

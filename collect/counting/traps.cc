@@ -127,7 +127,15 @@ std::vector<int> Uprobes::Open(std::span<const FunctionEntry> entries) {
     perf_event_attr event{.type = PERF_TYPE_TRACEPOINT,
                           .config = std::strtoull(id.data(), nullptr, 10)};
     event.disabled = event.inherit = event.enable_on_exec = 1;
-    const int descriptor = has_id ? OpenTrap(event, 0) : -1;
+    // The kernel swaps the events of a parent and its child as it switches between them, and then
+    // takes the parent's probes away when the child ends. Asking for this stops the swapping.
+    event.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+    int descriptor = has_id ? OpenTrap(event, 0) : -1;
+    if (descriptor < 0 && has_id && errno == EINVAL) {
+      is_lossy_ = true;
+      event.sample_type = 0;
+      descriptor = OpenTrap(event, 0);
+    }
     if (descriptor < 0) break;
     descriptors.push_back(descriptor);
   }

@@ -24,11 +24,14 @@ class Uprobes {
   // For the next program that this process starts. Empty if the kernel refuses.
   std::vector<int> Open(std::span<const FunctionEntry> entries);
   int descriptor() const { return tracing_; }
+  // Before Linux 6.12 a process may lose them when a child that it forked ends.
+  bool is_lossy() const { return is_lossy_; }
 
  private:
   bool Tell(const std::string& command) const;
 
   int tracing_ = -1;
+  bool is_lossy_ = false;
   std::vector<std::string> names_;
 };
 

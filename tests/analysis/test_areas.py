@@ -18,7 +18,7 @@ functions = ["norm*"]
 [areas.all]
 files = ["programs/areas.f90"]
 [areas.some]
-lines = ["areas.f90:36-37 in MAIN__"]
+lines = ["areas.f90:36-37 in areas"]
 """
 
 

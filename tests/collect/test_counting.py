@@ -11,7 +11,7 @@ class Counting(Case):
         self.assertEqual(result.returncode, 3, result.stderr)
         rows = self.rows("calls")
         if rows["rare"]["source"] != source:
-            self.skipTest("uprobes need root")
+            self.skipTest("exact uprobes need root and Linux 6.12")
         return result, rows
 
     def check_counts(self, source):
