@@ -14,7 +14,7 @@ namespace stallprof::collect {
 namespace {
 
 constexpr std::size_t kMostEntries = 256;
-constexpr double kUprobeSeconds = 1.5e-6;  // Assumed: a trap, and a step out of line.
+constexpr double kLeastHitSeconds = 1e-6;  // For a machine with no breakpoint to time.
 // Beyond the budget, so that a short run or an early burst is counted whole.
 constexpr double kAllowanceSeconds = 0.25;
 
@@ -58,7 +58,8 @@ absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
   if (ProcessEnvironment("STALLPROF_COUNT_BY") != "breakpoint") {
     counter->descriptors_ = counter->uprobes_.Open(counter->entries_);
   }
-  counter->hit_seconds_ = kUprobeSeconds;
+  // A uprobe steps over most instructions, which takes the same trap as a breakpoint.
+  counter->hit_seconds_ = std::max(kLeastHitSeconds, BreakpointCost());
   const bool has_uprobes = !counter->needs_stop();
   if (has_uprobes && !counter->uprobes_.is_lossy()) return counter;
   if (const absl::Status fit = FitBreakpoints(counter->entries_, program); !fit.ok()) {
@@ -68,7 +69,6 @@ absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
   }
   std::ranges::for_each(std::exchange(counter->descriptors_, {}), close);
   counter->source_ = "breakpoint";
-  counter->hit_seconds_ = BreakpointCost();
   return counter;
 }
 

@@ -2,9 +2,11 @@
 #include "../faults/fault.h"
 
 KEPT void hoard(void) {
-  for (int i = 0; i < 100000; ++i) {
-    char* volatile block = malloc(5000);
-    free(block);
+  enum { BLOCKS = 500 };
+  static char* volatile blocks[BLOCKS];
+  for (int round = 0; round < 100; ++round) {
+    for (int i = 0; i < BLOCKS; ++i) blocks[i] = calloc(1, 136 + i % 5 * 16);
+    for (int i = 0; i < BLOCKS; ++i) free(blocks[i * 7 % BLOCKS]);
   }
 }
 
