@@ -41,7 +41,8 @@ def compare(suite: Suite, name: str, command: list[str]) -> list[str]:
     suite.judge(f"{name}: misses against Cachegrind's", f"{worst:+.3%}", "1%", abs(worst) <= 0.01)
     suite.judge(f"{name}: time against Cachegrind's", f"{ratio:.2f}x", "1.5x", ratio <= 1.5)
     return [name, *(f"{error:+.3%}" for error in errors), f"{theirs.wall_seconds:.1f} s",
-            f"{ratio:.2f}x", f"{(ours.cpu_seconds + building.cpu_seconds) / theirs.cpu_seconds:.2f}x"]
+            f"{ratio:.2f}x",
+            f"{(ours.cpu_seconds + building.cpu_seconds) / theirs.cpu_seconds:.2f}x"]
 
 
 def resident_megabytes(pid: int) -> float:

@@ -64,7 +64,8 @@ class Areas(Case):
                     env={"OMP_WAIT_POLICY": "passive"})
         rows = self.rows("areas", *self.write("a.toml", '[alone]\nfunctions = ["prepare"]\n'
                                                         '[team]\nfunctions = ["main._omp_fn*"]'))
-        self.assertEqual((rows["alone"]["parallel_seconds"], rows["team"]["serial_seconds"]), (0, 0))
+        self.assertEqual((rows["alone"]["parallel_seconds"], rows["team"]["serial_seconds"]),
+                         (0, 0))
         self.assertGreater(rows["alone"]["serial_seconds"], rows["team"]["parallel_seconds"])
 
     def test_stale_entries_and_bad_files_are_told(self):

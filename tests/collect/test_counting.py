@@ -15,7 +15,8 @@ class Counting(Case):
         return result, rows
 
     def check_counts(self, source):
-        names = [word for name in ("rare", "often", "never", "getsid") for word in ("--count", name)]
+        names = [word for name in ("rare", "often", "never", "getsid")
+                 for word in ("--count", name)]
         result, rows = self.count(source, *names, self.build("called.c"), "busy")
         self.assertEqual({name: row["count"] for name, row in rows.items() if row["exact"]},
                          {"rare": 3000, "never": 0, "getsid": 77})

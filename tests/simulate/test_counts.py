@@ -128,8 +128,8 @@ class Attribution(SimulationCase):
             self.assertEqual(self.report(view)["view"], view)
             self.stallprof("report", "run", "--view", view)
         self.simulate("./probed", output="larger", machine='[L1]\nsize = "256KiB"')
-        rows = json.loads(self.stallprof("diff", "run", "larger", "--view", "cache-data", "--format",
-                                         "json").stdout)["rows"]
+        rows = json.loads(self.stallprof("diff", "run", "larger", "--view", "cache-data",
+                                         "--format", "json").stdout)["rows"]
         self.assertIn(("L1: A", 6144, 2048), [(r["name"], r["before"], r["after"]) for r in rows])
         self.stallprof("export", "run", "--to", "pprof", "-o", "run.pb.gz")
         self.stallprof("view", "run")
@@ -163,7 +163,8 @@ class Programs(SimulationCase):
         self.assertRegex(" ".join(self.report("cache")["notes"]), r"L1 \d+ KiB.*TLB")
 
     def test_clangs_dwarf_5_and_a_static_program_have_their_names(self):
-        for name, flags, compiler in (("clang", ["-gdwarf-5"], "clang"), ("static", ["-static"], None)):
+        for name, flags, compiler in (("clang", ["-gdwarf-5"], "clang"),
+                                      ("static", ["-static"], None)):
             program = self.build("matrix_product.c", "-w", *flags, compiler=compiler)
             self.assertEqual(self.simulate(program, 10, 1, output=name).stderr, "")
             rows = self.report("data", "--event", "loads", profile=name)["rows"]

@@ -54,7 +54,8 @@ class WhatIfs(SimulationCase):
         result = self.simulate(*each("--what-if", ["split xs", "reorder records as mass"]),
                                self.build("layouts.c"))
         self.assertRegex(result.stderr, r"what-if 1 leaves xs as it is: .*structs")
-        self.assertRegex(result.stderr, r"no field is called 'mass' in record.*\n.*key, text, value")
+        self.assertRegex(result.stderr,
+                         r"no field is called 'mass' in record.*\n.*key, text, value")
         self.assertEqual({row["predicted"] for row in self.report("what-if")["rows"]}, {None})
 
 
