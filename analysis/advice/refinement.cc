@@ -13,6 +13,8 @@ namespace {
 
 using profile::Id;
 
+constexpr std::int64_t kSamplesInSlice = 20;
+
 // Weights by slice of time, and by rank or thread.
 struct Spread {
   std::vector<double> slices;
@@ -40,15 +42,19 @@ std::vector<std::pair<std::size_t, std::size_t>> PhasesOf(const Spread& own, con
     if (all.slices[i] > 0) height += own.slices[i] * own.slices[i] / all.slices[i];
   }
   std::vector<std::pair<std::size_t, std::size_t>> phases;
+  // In slices. A gap that would have had fewer than a dozen of its samples may be chance.
+  const double shortest_gap = 12 / (kSamplesInSlice * height / weight);
   double held = 0;
   double in_phases = 0;
   double sampled = 0;
   for (std::size_t i = 0; i < own.slices.size(); ++i) {
     sampled += all.slices[i] > 0 ? 1 : 0;
     if (own.slices[i] == 0 || 3 * own.slices[i] / all.slices[i] < height / weight) continue;
-    if (phases.empty() || phases.back().second != i) phases.emplace_back(i, i);
+    if (phases.empty() || static_cast<double>(i - phases.back().second) >= shortest_gap) {
+      phases.emplace_back(i, i);
+    }
+    held += static_cast<double>(i + 1 - phases.back().second);
     phases.back().second = i + 1;
-    ++held;
     in_phases += own.slices[i];
   }
   // Chance alone leaves gaps, but then much of the weight lies in them.
@@ -80,7 +86,6 @@ std::pair<std::int64_t, std::int64_t> SpanOf(const Selection& selection) {
 }
 
 void Refine(const Selection& selection, std::vector<Advice>& findings) {
-  constexpr std::int64_t kSamplesInSlice = 20;
   if (std::ranges::none_of(findings,
                            [](const Advice& advice) { return advice.part_of != nullptr; }))
     return;
