@@ -17,7 +17,7 @@ constexpr const char* kClassNote =
     "Classes are as observed in this run: static if the partners follow from the world "
     "communicator, dynamically analysable if each rank kept its own, and dynamic if they changed.";
 
-std::string NameOf(CallKind kind) {
+std::string KindName(CallKind kind) {
   return recording::kCallKindNames[static_cast<std::size_t>(kind)];
 }
 
@@ -58,7 +58,7 @@ Table MpiView(const Selection& selection) {
     const profile::Location& location = selection.profile().LocationOf(site.path);
     table.rows.push_back({site.call, site.calls, site.bytes(), Seconds(site.ns),
                           Seconds(site.longest_ns), OrNull(std::string(site.communication_class)),
-                          site.path_text, NameOf(site.kind), site.ranks, site.sent.bytes,
+                          site.path_text, KindName(site.kind), site.ranks, site.sent.bytes,
                           site.received.bytes, selection.FileCell(location.file),
                           Selection::LineCell(location.line)});
   }
@@ -143,7 +143,7 @@ Table ClassesView(const Selection& selection) {
               {},
               {kClassNote, "A message's bytes count once, in the class of its send."}};
   for (const auto& [key, sum] : by_class) {
-    table.rows.push_back({NameOf(key.first), std::string(key.second), sum.sites, sum.calls,
+    table.rows.push_back({KindName(key.first), std::string(key.second), sum.sites, sum.calls,
                           sum.bytes, Seconds(sum.ns)});
   }
   return Finish(std::move(table), calls, "bytes");

@@ -16,7 +16,6 @@ using profile::Id;
 using profile::kNoId;
 using recording::kLevelNames;
 using recording::LevelEvent;
-using Type = Column::Type;
 using EventSums = std::vector<std::int64_t>;
 
 Id SimulatedEvent(const profile::Catalog& catalog, const std::string& name) {
@@ -76,7 +75,7 @@ class LevelReader {
 };
 
 void AddMissRates(Table& table) {
-  table.columns.push_back({"miss_rate", Type::kShare});
+  table.columns.push_back({"miss_rate", Column::Type::kShare});
   for (std::vector<Cell>& row : table.rows) {
     const auto accesses = static_cast<double>(table.Get<std::int64_t>(row, "accesses"));
     const auto misses = static_cast<double>(table.Get<std::int64_t>(row, "misses"));
@@ -95,20 +94,21 @@ void NoteMachine(const profile::Catalog& catalog, Table& table) {
 
 Table CacheTable(const Selection& selection, bool by_function, bool by_data) {
   const profile::Catalog& catalog = selection.catalog();
-  Table table{{{"level", Type::kText}}};
-  if (by_function) table.columns.push_back({"function", Type::kText});
-  if (by_data) table.columns.push_back({"data", Type::kText});
-  table.columns.insert(table.columns.end(), {{"accesses", Type::kCount, false},
-                                             {"loads", Type::kCount},
-                                             {"stores", Type::kCount},
-                                             {"hits", Type::kCount, !by_function || !by_data},
-                                             {"misses", Type::kCount},
-                                             {"load_misses", Type::kCount, false},
-                                             {"store_misses", Type::kCount, false},
-                                             {"cold_misses", Type::kCount},
-                                             {"writebacks", Type::kCount, false},
-                                             {"prefetches", Type::kCount, false},
-                                             {"memtime", Type::kCount}});
+  Table table{{{"level", Column::Type::kText}}};
+  if (by_function) table.columns.push_back({"function", Column::Type::kText});
+  if (by_data) table.columns.push_back({"data", Column::Type::kText});
+  table.columns.insert(table.columns.end(),
+                       {{"accesses", Column::Type::kCount, false},
+                        {"loads", Column::Type::kCount},
+                        {"stores", Column::Type::kCount},
+                        {"hits", Column::Type::kCount, !by_function || !by_data},
+                        {"misses", Column::Type::kCount},
+                        {"load_misses", Column::Type::kCount, false},
+                        {"store_misses", Column::Type::kCount, false},
+                        {"cold_misses", Column::Type::kCount},
+                        {"writebacks", Column::Type::kCount, false},
+                        {"prefetches", Column::Type::kCount, false},
+                        {"memtime", Column::Type::kCount}});
   absl::btree_map<std::pair<Id, Id>, EventSums> sums;
   for (const profile::Total& total : selection.all_totals()) {
     if (!catalog.events[total.event].IsSimulated() || total.bucket == profile::kNotMemory) continue;
@@ -180,13 +180,13 @@ Table WhatIfView(const Selection& selection) {
     const Id event = SimulatedEvent(catalog, name);
     return event == kNoId ? std::nullopt : std::optional(sums[event]);
   };
-  Table table{{{"what_if", Type::kText},
-               {"number", Type::kCount, false},
-               {"name", Type::kText},
-               {"level", Type::kText, false},
-               {"baseline", Type::kCount},
-               {"predicted", Type::kCount, true, "not applied"},
-               {"change", Type::kChange}}};
+  Table table{{{"what_if", Column::Type::kText},
+               {"number", Column::Type::kCount, false},
+               {"name", Column::Type::kText},
+               {"level", Column::Type::kText, false},
+               {"baseline", Column::Type::kCount},
+               {"predicted", Column::Type::kCount, true, "not applied"},
+               {"change", Column::Type::kChange}}};
   for (std::size_t number = 1;; ++number) {
     const Id first = SimulatedEvent(catalog, recording::WhatIfEvent(number, "memtime"));
     if (first == kNoId) break;
@@ -220,7 +220,9 @@ Table WhatIfView(const Selection& selection) {
 
 Table ProbesView(const Selection& selection) {
   const EventSums sums = SumsOf(selection);
-  Table table{{{"name", Type::kText}, {"count", Type::kCount}, {"rule", Type::kSource}}};
+  Table table{{{"name", Column::Type::kText},
+               {"count", Column::Type::kCount},
+               {"rule", Column::Type::kSource}}};
   for (std::size_t number = 1;; ++number) {
     const Id id = SimulatedEvent(selection.catalog(), recording::ProbeEvent(number));
     if (id == kNoId) break;

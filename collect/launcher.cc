@@ -299,7 +299,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (is_outside) SampleFromOutside(request, *directory, segment, *program, launch);
 
   const recording::ClockRecord start = ReadBothClocks(config.has_cpu_ticks);
-  if (const absl::Status wrote = WriteLaunch(*directory, launch); !wrote.ok()) return wrote;
+  if (absl::Status wrote = WriteLaunch(*directory, launch); !wrote.ok()) return wrote;
   if (job.rank == 0) std::ranges::for_each(launch.notes, warn);
   SetEnvironment(*program, *library, *mpi, segment);
   const absl::StatusOr<pid_t> pid =

@@ -63,17 +63,17 @@ std::vector<std::pair<std::size_t, std::size_t>> PhasesOf(const Spread& own, con
 }
 
 std::string PhasesText(const std::vector<std::pair<double, double>>& phases, double slice) {
-  constexpr std::size_t kMostListed = 4;
+  constexpr std::size_t kMostPhases = 4;
   std::vector<std::string> texts;
-  for (const auto& [from, until] : std::span(phases).first(std::min(phases.size(), kMostListed))) {
+  for (const auto& [from, until] : std::span(phases).first(std::min(phases.size(), kMostPhases))) {
     texts.push_back(fmt::format("{1:.{0}f} to {2:.{0}f} s",
                                 slice < 0.1 ? 2
                                 : slice < 5 ? 1
                                             : 0,
                                 from, until));
   }
-  if (phases.size() > kMostListed)
-    texts.push_back(fmt::format("{} more times", phases.size() - kMostListed));
+  if (phases.size() > kMostPhases)
+    texts.push_back(fmt::format("{} more times", phases.size() - kMostPhases));
   return fmt::format("{}", fmt::join(texts, ", "));
 }
 

@@ -90,9 +90,9 @@ Advice ForLateRank(const Facts& facts, const SlowestRank& slowest) {
 void ExplainMpiTime(const Facts& facts, const MpiSite& site, Advice& advice) {
   constexpr std::int64_t kManyCalls = 10'000;
   constexpr std::int64_t kSmallMessageBytes = 1024;
-  constexpr std::int64_t kLatencyNs = 50'000;  // A call that takes longer waits for something.
+  constexpr std::int64_t kLongestQuickNs = 50'000;  // A call that takes longer waits for something.
   if (site.calls >= kManyCalls && site.bytes() / site.calls < kSmallMessageBytes &&
-      site.ns / site.calls < kLatencyNs) {
+      site.ns / site.calls < kLongestQuickNs) {
     const bool is_collective = site.kind == CallKind::kCollective;
     advice.finding = is_collective ? "frequent collectives" : "small messages";
     advice.evidence += fmt::format(

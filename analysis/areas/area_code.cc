@@ -19,7 +19,7 @@ namespace {
 using profile::Id;
 using profile::kNoId;
 
-constexpr std::int64_t kLastLine = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kEndOfFile = std::numeric_limits<std::int64_t>::max();
 
 bool IsLike(const std::string& pattern, const std::string& name) {
   return absl::EqualsIgnoreCase(pattern, name) ||
@@ -75,7 +75,7 @@ const std::vector<AreaCode::Lines>& AreaCode::EntryPoints() {
     const std::size_t master = function.name.find("master.");
     if (master == std::string::npos) continue;
     points.push_back({function.name.substr(function.name.find('.', master + 7) + 1), function.file,
-                      0, kLastLine, id});
+                      0, kEndOfFile, id});
     const SourceText* source = SourceOf(function.file);
     std::int64_t last = 0;
     for (const profile::Location& location : catalog_.locations) {
@@ -87,7 +87,7 @@ const std::vector<AreaCode::Lines>& AreaCode::EntryPoints() {
           source->Line(line) == nullptr ? std::nullopt : EntryNameIn(*source->Line(line));
       if (!name) continue;
       points.back().last = line - 1;
-      points.push_back({*name, function.file, line, kLastLine, id});
+      points.push_back({*name, function.file, line, kEndOfFile, id});
     }
   }
   return points;
@@ -178,7 +178,7 @@ std::string AreaCode::MarkFile(const Area::Entry& entry, std::vector<bool>& mark
     const std::string& path = catalog_.files[file];
     names.push_back(path.substr(path.rfind('/') + 1));
     if (!IsPathLike(pattern, path)) continue;
-    Mark({"", file, entry.first, has_lines ? entry.last : kLastLine}, marks);
+    Mark({"", file, entry.first, has_lines ? entry.last : kEndOfFile}, marks);
     is_found = true;
   }
   // A program without lines can still be divided by its libraries.

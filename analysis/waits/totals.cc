@@ -11,7 +11,7 @@ using profile::Id;
 using profile::kNoId;
 
 // docs/waits.md gives the rule that these make.
-constexpr double kLeastShare = 0.01;
+constexpr double kLeastShareOfLife = 0.01;
 constexpr double kLeastNs = 2e6;
 constexpr double kLatencyNs = 10e3;
 constexpr double kJitterShare = 0.04;
@@ -91,7 +91,7 @@ double WaitTotals::FloorNs(Id thread) const {
   const double life_ns = static_cast<double>(about.end_ns) - static_cast<double>(about.start_ns);
   const double window_ns =
       static_cast<double>(window.until_ns) - std::max(static_cast<double>(window.from_ns), 0.0);
-  return std::max(kLeastNs, kLeastShare * std::min(life_ns, window_ns));
+  return std::max(kLeastNs, kLeastShareOfLife * std::min(life_ns, window_ns));
 }
 
 // Jitter and scheduling make each of two threads wait for the other, and never for long.
@@ -101,7 +101,8 @@ double WaitTotals::NoiseNs(const Key& key, const Sum& sum) const {
   const auto reverse = short_ns_.find({cause.thread, waiter.thread});
   const double mutual_ns =
       reverse == short_ns_.end() ? 0 : 2 * static_cast<double>(reverse->second);
-  const double jitter_ns = std::min(mutual_ns, FloorNs(waiter.thread) * kJitterShare / kLeastShare);
+  const double jitter_ns =
+      std::min(mutual_ns, FloorNs(waiter.thread) * kJitterShare / kLeastShareOfLife);
   auto queued_ns =
       static_cast<double>(selection_.catalog().threads[cause.thread].queued_ns.value_or(0));
   if (sum.count >= kEnoughToTellSides) queued_ns = std::min(queued_ns, mutual_ns);
@@ -165,7 +166,7 @@ FoundWaits WaitTotals::Finish() const {
       "{}A row must exceed {:.0f}% of its thread's time and {:.0f} ms, plus {:.0f} µs for each "
       "wait and what jitter or a lack of cores can explain. The waits below that add up to {:.3f} "
       "s.",
-      found.totals.empty() ? "No pattern was found. " : "", 100 * kLeastShare, kLeastNs / 1e6,
+      found.totals.empty() ? "No pattern was found. " : "", 100 * kLeastShareOfLife, kLeastNs / 1e6,
       kLatencyNs / 1e3, 1e-9 * static_cast<double>(left_out_ns)));
   return found;
 }

@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
   counter->hit_seconds_ = std::max(kLeastHitSeconds, BreakpointCost());
   const bool has_uprobes = !counter->needs_stop();
   if (has_uprobes && !counter->uprobes_.is_lossy()) return counter;
-  if (const absl::Status fit = FitBreakpoints(counter->entries_, program); !fit.ok()) {
+  if (absl::Status fit = FitBreakpoints(counter->entries_, program); !fit.ok()) {
     if (!has_uprobes) return fit;
     counter->source_ = "old uprobe";
     return counter;
