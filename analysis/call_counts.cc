@@ -11,6 +11,8 @@
 namespace stallprof::analysis {
 namespace {
 
+using Type = Column::Type;
+
 // By function and module, over the chosen ranks.
 std::map<std::pair<std::string, std::string>, profile::CallCount> CountsOfCalls(
     const Selection& selection) {
@@ -45,7 +47,6 @@ bool IsInlinedAnywhere(const profile::Catalog& catalog, const std::string& funct
 }  // namespace
 
 Table CallsView(const Selection& selection) {
-  using Type = Column::Type;
   Table table{{{"name", Type::kText},
                {"count", Type::kCount},
                {"bound", Type::kText},

@@ -118,6 +118,7 @@ Table CacheTable(const Selection& selection, bool by_function, bool by_data) {
     own[total.event] += total.tally.weight;
   }
   std::vector<LevelReader> levels;
+  levels.reserve(kLevelNames.size());
   for (std::size_t level = 0; level < kLevelNames.size(); ++level)
     levels.emplace_back(catalog, level);
   // A function's or a bucket's levels stay together, and the most memtime comes first.

@@ -33,8 +33,7 @@ absl::StatusOr<std::optional<Profile>> Follower::Next() {
   if (!has_ended_ && (files->image_bytes == 0 || files->digest == digest_)) return std::nullopt;
   digest_ = files->digest;
   auto database = std::make_unique<Database>("", Database::Mode::kInMemory);
-  if (const absl::Status built = BuildProfile(*files, *database, {}, &memory_); !built.ok())
-    return built;
+  if (absl::Status built = BuildProfile(*files, *database, {}, &memory_); !built.ok()) return built;
   return Profile::Load(std::move(database), directory_);
 }
 

@@ -248,8 +248,7 @@ absl::StatusOr<collect::LaunchResult> Start(const Request& request, const Engine
   absl::StatusOr<collect::RunDirectory> directory =
       collect::ClaimRunDirectory(request.directory, request.command[0], job);
   if (!directory.ok()) return Unready(directory.status());
-  if (const absl::Status wrote = collect::WriteLaunch(*directory, launch); !wrote.ok())
-    return wrote;
+  if (absl::Status wrote = collect::WriteLaunch(*directory, launch); !wrote.ok()) return wrote;
   const absl::StatusOr<pid_t> pid =
       collect::StartProgram(engine.valgrind, engine.Command(door.path(), request.command));
   if (!pid.ok()) {

@@ -13,6 +13,8 @@
 namespace stallprof::analysis {
 namespace {
 
+using Type = Column::Type;
+
 using profile::kNoId;
 using Rule = void (*)(const Facts&, Findings&);
 
@@ -137,7 +139,6 @@ std::string SentencesOf(const Advice& advice) {
 }
 
 Table AdviceView(const Selection& selection) {
-  using Type = Column::Type;
   const profile::Catalog& catalog = selection.catalog();
   Diagnosis diagnosis = Diagnose(selection, /*is_thorough=*/true);
   Table table{{{"finding", Type::kText},

@@ -15,6 +15,8 @@
 namespace stallprof::analysis {
 namespace {
 
+using Type = Column::Type;
+
 using profile::Id;
 using profile::kNoId;
 using recording::CallKind;
@@ -111,7 +113,6 @@ struct AreaWeights {
 };
 
 Table EmptyAreas(const Selection& selection, const Calls& calls) {
-  using Type = Column::Type;
   const bool is_timed = selection.event().counts_time;
   const bool has_mpi =
       std::ranges::any_of(calls.lists().sites, recording::IsMpi, &profile::CallSite::kind);
@@ -153,6 +154,7 @@ Table AreasView(const Selection& selection) {
                    std::logical_or());
   }
   std::vector<Id> innermost;  // By path: the last of its locations that is in any area.
+  innermost.reserve(catalog.paths.size());
   for (const profile::Path& path : catalog.paths) {
     innermost.push_back(is_marked[path.location] ? path.location
                         : path.parent == kNoId   ? kNoId

@@ -192,7 +192,9 @@ bool Code::Describe(std::span<const std::uint64_t> words) {
                                   static_cast<std::uint16_t>(word >> kAccessInstructionShift),
                                   (word & kIsStore) != 0});
     }
-    const auto has = [&segment](int flags) { return (segment.outline.flags & flags) != 0 ? 1 : 0; };
+    const auto has = [&segment](int flags) -> std::uint64_t {
+      return (segment.outline.flags & flags) != 0 ? 1 : 0;
+    };
     segment.outline.words = words[3] + 3 * has(kHooked) + 2 * has(kOpensFrame) +
                             2 * has(kEndsInReturn) + has(kEndsInCall | kEndsInJump);
     const Frame first = segment.instructions[0].frame;

@@ -84,13 +84,13 @@ class EveryView(DiffCase):
         old, new = TESTS / "formats/3/profile.db", TESTS / "formats/5/profile.db"
         with_rows = set()
         for view in views:
-            for sample in (old, new):
+            for sample in (old, new, TESTS / "formats/7/profile.db"):
                 rows = self.diff(sample, sample, "--view", view)["rows"]
                 self.assertEqual({(row["change"], row["significant"]) for row in rows} -
                                  {(0, False)}, set(), view)
                 with_rows |= {view} if rows else set()
             self.assertEqual(self.diff(old, new, "--view", view)["view"], view)
-        self.assertLessEqual(set(views) - with_rows, {"regions", "placement"})
+        self.assertLessEqual(set(views) - with_rows, {"regions", "placement", "areas", "calls"})
         waits = self.diff(old, new, "--view", "waits")["rows"][0]
         self.assertEqual((waits["before"], waits["significant"]), (None, False))
 

@@ -60,7 +60,7 @@ class Leaks(Case):
         program = self.build("leaks.c")
         for mode, is_leak in [("steps", True), ("history", False), ("list", False)]:
             screen = self.stallprof("run", "-o", mode, program, mode).stderr
-            self.assertEqual("a leak" in " ".join(screen.split()), is_leak, screen)
+            self.assertEqual("Fix this leak" in " ".join(screen.split()), is_leak, screen)
             self.assertGreater(site(self.report("heap", profile=mode), "lose")["leaked_bytes"],
                                7 * MB)
 

@@ -160,4 +160,4 @@ class Transparency(Case):
         cases = ["cancel_threads", "close_all_fds", "exec_chain", "exit_with_threads",
                  "float_flags", "fork_malloc_threads", "many_threads_few_fds", "own_sigprof",
                  "own_sigurg", "signal_state", "sigwait_blocked", "tiny_stacks"]
-        check_transparency(self, "--run-args", f"-e {CLOCK}@1ms", *cases)
+        check_transparency(self, *cases, run_args=f"-e {CLOCK}@1ms")

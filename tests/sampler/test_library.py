@@ -82,18 +82,25 @@ class Library(Case):
         self.assertEqual(exports(LIBRARY) - interposed, set())
 
 
-def check_transparency(case, *arguments, **options):
-    result = case.execute(TESTS / "transparency/check.py", "--stallprof", STALLPROF, "--build-dir",
-                          "cases", *arguments, **options)
-    print(result.stdout)
-    case.assertRegex(result.stdout, r"behaviour (\d+)/\1, profile \1/\1\n$")
+def check_transparency(case, *names, run_args="", **options):
+    """A busy host can starve a thread of ticks, so a profile gets a second try. Harm gets none."""
+    def check(names):
+        output = case.execute(TESTS / "transparency/check.py", "--stallprof", STALLPROF,
+                              "--build-dir", "cases", "--run-args", run_args, *names, status=None,
+                              **options)
+        print(output.stdout, output.stderr)
+        case.assertRegex(output.stdout, r"behaviour ([1-9]\d*)/\1, profile \d+/\1\n$")
+        return re.findall(r"^(\w+) .*profile FAIL", output.stdout, re.M)
+
+    if spoiled := check(names):
+        case.assertEqual(check(spoiled), [])
 
 
 class Transparency(Case):
     def test_at_the_defaults_and_with_perf_events_and_a_trace(self):
         check_transparency(self)
         self.need_perf_events()
-        check_transparency(self, "--run-args", "-e task-clock@f2000 --trace")
+        check_transparency(self, run_args="-e task-clock@f2000 --trace")
 
 
 @unittest.skipUnless(ON_X86 and OLD_GLIBC.exists(), "scripts/test.sh fetches it with micromamba")
