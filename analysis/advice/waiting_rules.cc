@@ -91,6 +91,15 @@ void ExplainMpiTime(const Facts& facts, const MpiSite& site, Advice& advice) {
   constexpr std::int64_t kManyCalls = 10'000;
   constexpr std::int64_t kSmallMessageBytes = 1024;
   constexpr std::int64_t kLongestQuickNs = 50'000;  // A call that takes longer waits for something.
+  const bool polls =
+      site.call.starts_with("MPI_Test") || site.call == "MPI_Iprobe" || site.call == "MPI_Improbe";
+  if (polls && site.calls >= kManyCalls) {
+    advice.finding = "polling";
+    advice.evidence += fmt::format(" That is {} calls.", FormatCount(site.calls));
+    advice.action = "Poll less often, and do more work between the polls.";
+    advice.view = "mpi";
+    return;
+  }
   if (site.calls >= kManyCalls && site.bytes() / site.calls < kSmallMessageBytes &&
       site.ns / site.calls < kLongestQuickNs) {
     const bool is_collective = site.kind == CallKind::kCollective;
