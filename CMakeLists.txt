@@ -3,6 +3,7 @@ project(stallprof VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STALLPROF_WERROR "Treat compiler warnings as errors" OFF)
 option(STALLPROF_TESTS "Build the tests, if GoogleTest is installed" ON)
+set(STALLPROF_SANITIZE "" CACHE STRING "What to give to -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -25,14 +26,24 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(STALLPROF_WERROR)
   add_compile_options(-Werror)
 endif()
+if(STALLPROF_SANITIZE)
+  add_compile_options(-fsanitize=${STALLPROF_SANITIZE} -fno-sanitize=float-cast-overflow
+    -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${STALLPROF_SANITIZE})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 include(cmake/Dependencies.cmake)
 include(cmake/InProcess.cmake)
 
 foreach(folder api events unwind recording binary sampler collect profile analysis report
-        diagnose fleet simulate cli examples bench)
+        diagnose fleet simulate cli packaging examples bench)
   add_subdirectory(${folder})
+endforeach()
+
+# Their counts and times come from files that may be damaged, so an overflow must not be undefined.
+foreach(target analysis exports page perf_data profile report)
+  target_compile_options(${target} PRIVATE -fwrapv)
 endforeach()
 
 if(STALLPROF_TESTS)

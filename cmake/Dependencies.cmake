@@ -41,7 +41,8 @@ find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 # Optional, and likewise an archive if there is one.
 find_path(otf2_INCLUDE_DIR otf2/OTF2_GeneralDefinitions.h)
 find_library(otf2_LIBRARY NAMES libopen-trace-format2.a libotf2.a open-trace-format2 otf2)
-if(otf2_INCLUDE_DIR AND otf2_LIBRARY)
+option(STALLPROF_OTF2 "Export OTF2, if libotf2 is installed" ON)
+if(STALLPROF_OTF2 AND otf2_INCLUDE_DIR AND otf2_LIBRARY)
   file(STRINGS ${otf2_INCLUDE_DIR}/otf2/OTF2_GeneralDefinitions.h is_otf2_3
        REGEX "^#define OTF2_VERSION_MAJOR +3")
 endif()

@@ -3,8 +3,11 @@
 # which the linter checks by taking each whole.
 set(STALLPROF_BATCH 16 CACHE STRING "Files to compile as one: 1 for quick edits, 0 for a whole target")
 
-foreach(target agent analysis attach collect diagnose events exports fleet page perf_data profile recording report
-        simulate stallprof)
+foreach(target agent analysis attach cli collect diagnose events exports fleet page perf_data profile recording
+        report simulate write_manuals fuzz_targets)
+  if(NOT TARGET ${target})
+    continue()
+  endif()
   if(NOT STALLPROF_BATCH EQUAL 1)
     set_target_properties(${target} PROPERTIES
       UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${STALLPROF_BATCH})

@@ -167,8 +167,8 @@ class ImageBuilder {
     if (!log_) return;
     const std::optional<recording::Outcome>& outcome = rank_.file.outcome;
     tables_.notes.AddFileEnd(task_.file->name, log_->file_end);
-    tables_.notes.AddProcess(*log_,
-                             outcome && !outcome->processes_remain && outcome->notes.empty());
+    tables_.notes.AddProcess(
+        *log_, outcome && !outcome->processes_remain && outcome->unwritten_samples == 0);
     if (!HasStart()) return;
     build_.modules.List(tables_.catalog.modules);
     process_ = static_cast<Id>(tables_.catalog.processes.size());

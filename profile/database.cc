@@ -15,6 +15,10 @@ Database::Database(const std::string& path, Mode mode) {
   Check(sqlite3_open_v2(path.c_str(), &handle_, flags | SQLITE_OPEN_NOMUTEX,
                         mode == Mode::kShared ? nullptr : "unix-none"));
   Execute("PRAGMA trusted_schema = OFF");
+  // A view or a trigger in a file from elsewhere could run without end.
+  for (const int feature : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER}) {
+    if (handle_ != nullptr) sqlite3_db_config(handle_, feature, 0, nullptr);
+  }
 }
 
 Database::Database(const Blob& image) : Database("", Mode::kInMemory) {

@@ -55,6 +55,8 @@ target_compile_options(diagnose_tests PRIVATE -O0)
 target_compile_definitions(diagnose_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(diagnose_tests DISCOVERY_MODE PRE_TEST)
 
+add_subdirectory(fuzz)
+
 add_library(walker_oracle MODULE unwind/oracle.cc)
 target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS})
 

@@ -1,0 +1,3 @@
+repo:
+  namespace: stallprof
+  api: v2.0
