@@ -36,7 +36,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 include(cmake/Dependencies.cmake)
 include(cmake/InProcess.cmake)
 
-foreach(folder api events unwind recording binary sampler collect profile analysis report
+foreach(folder api os events unwind recording binary sampler collect profile analysis report
         diagnose fleet simulate cli packaging examples bench)
   add_subdirectory(${folder})
 endforeach()

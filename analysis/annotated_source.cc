@@ -124,6 +124,9 @@ std::optional<SourceText> ReadSource(const Selection& selection, Id file,
     notes.emplace_back(source.status().message());
     return std::nullopt;
   }
+  if (const std::string& built = selection.catalog().files[file]; source->path != built) {
+    notes.push_back(fmt::format("{} is not there, so the text is from {}.", built, source->path));
+  }
   const profile::Run& run = selection.catalog().run;
   if (!run.imported && source->modified_unix_ns > run.start_unix_ns) {
     notes.push_back(fmt::format("{} was saved after the run began, so its lines may have moved.",

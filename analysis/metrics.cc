@@ -11,6 +11,7 @@
 
 #include "events/metric_book.h"
 #include "events/source.h"
+#include "os/errors.h"
 
 namespace stallprof::analysis {
 namespace {
@@ -63,8 +64,7 @@ Metrics::Metrics(const profile::Profile& profile) : catalog_(profile.catalog()) 
   events::MetricFiles files = events::FindMetricFiles();
   absl::StatusOr<events::MetricBook> book = events::LoadMetricBook(cpu, files);
   if (!book.ok()) {
-    notes_.push_back("Some metric files were left out: " +
-                     absl::StrReplaceAll(book.status().message(), {{"\n", " "}}));
+    notes_.push_back("Some metric files were left out: " + os::OneLine(book.status()));
     files.users.clear();
     book = events::LoadMetricBook(cpu, files).value_or(events::MetricBook());
   }

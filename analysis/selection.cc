@@ -29,11 +29,9 @@ absl::Status NoMatch(const char* what, const std::string& pattern, Names names,
                      std::string_view view) {
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
-  const Names nearest = events::NearestNames(pattern, names);
-  return absl::NotFoundError(
-      fmt::format("no {} in this profile matches '{}'.\n{}", what, pattern,
-                  nearest.empty() ? fmt::format("See them all with --view {}.", view)
-                                  : fmt::format("The nearest are: {}.", fmt::join(nearest, ", "))));
+  return absl::NotFoundError(fmt::format(
+      "no {} in this profile matches '{}'.\n{}", what, pattern,
+      events::NearestOr(pattern, names, fmt::format("See them all with --view {}.", view))));
 }
 
 absl::StatusOr<std::vector<bool>> Match(const Names& patterns, const Names& names, const char* what,

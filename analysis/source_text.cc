@@ -5,16 +5,19 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <cstdlib>
+#include <algorithm>
+#include <array>
+#include <filesystem>
 #include <fstream>
+
+#include "binary/source_frame.h"
+#include "os/environment.h"
 
 namespace stallprof::analysis {
 namespace {
 
 std::vector<std::string> Candidates(const std::string& path) {
-  const char* setting = std::getenv("STALLPROF_SOURCE_PATH");
-  std::vector<std::string> directories =
-      absl::StrSplit(setting == nullptr ? "" : setting, ':', absl::SkipEmpty());
+  std::vector<std::string> directories = os::PathList("STALLPROF_SOURCE_PATH");
   directories.emplace_back(".");
   std::vector<std::string> candidates = {path};
   const std::string rooted = path.starts_with('/') ? path : "/" + path;
@@ -24,6 +27,20 @@ std::vector<std::string> Candidates(const std::string& path) {
     }
   }
   return candidates;
+}
+
+// A profile from elsewhere could name any file, such as a key, and a page would pass its lines on.
+bool LooksLikeSource(const std::string& path) {
+  static constexpr std::array kEndings = std::to_array<std::string_view>(
+      {".c",   ".cc",  ".cp",  ".cpp", ".cxx",  ".c++", ".cppm", ".h",   ".hh",  ".hpp",  ".hxx",
+       ".h++", ".inc", ".inl", ".ipp", ".tcc",  ".tpp", ".txx",  ".def", ".f",   ".for",  ".ftn",
+       ".fpp", ".f77", ".f90", ".f95", ".f03",  ".f08", ".f18",  ".fi",  ".fh",  ".fypp", ".s",
+       ".asm", ".cu",  ".cuh", ".hip", ".ispc", ".rs",  ".go",   ".zig", ".d",   ".adb",  ".ads",
+       ".m",   ".mm",  ".y",   ".yy",  ".l",    ".ll",  ".pyx",  ".pxd", ".src", ".pas"});
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::canonical(path, ignored);
+  return binary::IsSystemHeader(file.native()) ||
+         std::ranges::count(kEndings, absl::AsciiStrToLower(file.extension().string())) != 0;
 }
 
 std::string Cleaned(const std::string& line) {
@@ -46,6 +63,12 @@ absl::StatusOr<SourceText> SourceText::Read(const std::string& path) {
   for (const std::string& candidate : Candidates(path)) {
     struct stat status {};
     if (stat(candidate.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (!LooksLikeSource(candidate)) {
+      return absl::PermissionDeniedError(fmt::format(
+          "{} is not named like a source file, so its text is not shown. Look the lines up in an "
+          "editor.",
+          candidate));
+    }
     if (static_cast<std::uint64_t>(status.st_size) > kMaxBytes) {
       return absl::OutOfRangeError(fmt::format(
           "{} has more than {} MiB, so its text is not shown. Look the lines up in an editor.",

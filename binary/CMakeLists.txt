@@ -6,7 +6,7 @@ add_library(binary STATIC
   data/spelling.cc data/terms.cc data/types.cc data/unit_index.cc data/value_flow.cc debug_info.cc
   demangle.cc dwarf_entry.cc elf_file.cc inflated_elf.cc x86_64/decoder.cc)
 target_link_libraries(binary
-  PUBLIC absl::flat_hash_map absl::status absl::statusor
+  PUBLIC os absl::flat_hash_map absl::status absl::statusor
   PRIVATE absl::inlined_vector absl::strings fmt::fmt system::dw system::elf system::Zydis)
 
 set_source_files_properties(code/architecture.cc PROPERTIES

@@ -11,6 +11,7 @@
 #include "binary/demangle.h"
 #include "binary/dwarf_entry.h"
 #include "binary/inflated_elf.h"
+#include "os/environment.h"
 
 namespace stallprof::binary {
 namespace {
@@ -126,9 +127,7 @@ void PlaceByFirstLine(Dwarf_Die unit, Dwarf_Die* function, SourceFrame& frame) {
 }  // namespace
 
 std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const fs::path& path) {
-  const char* variable = std::getenv("STALLPROF_DEBUG_PATH");
-  std::vector<std::string> roots =
-      absl::StrSplit(variable == nullptr ? "" : variable, ':', absl::SkipEmpty());
+  std::vector<std::string> roots = os::PathList("STALLPROF_DEBUG_PATH");
   roots.emplace_back("/usr/lib/debug");
   const std::string build_id = file.BuildId();
   GElf_Word checksum = 0;

@@ -93,7 +93,11 @@ std::unique_ptr<ElfFile> InflateDebugSections(const ElfFile& file) {
     bytes = section->header.sh_offset + section->header.sh_size;
     sections.push_back(*section);
   }
-  if (std::ranges::none_of(sections, &Section::is_compressed)) return nullptr;
+  // Each section is within that ratio, but those of a damaged file may share their bytes.
+  if (std::ranges::none_of(sections, &Section::is_compressed) ||
+      bytes / kBestDeflateRatio > file.WholeFile().size()) {
+    return nullptr;
+  }
   ElfFile::Image image(static_cast<char*>(std::malloc(bytes)));
   if (image == nullptr || !Fill(sections, image.get())) return nullptr;
   header.e_phoff = header.e_phnum = 0;

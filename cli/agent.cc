@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/times.h"
 
 namespace stallprof::cli {
 
@@ -18,7 +19,7 @@ int Agent(const AgentOptions& options) {
     settings->cgroup = options.cgroup;
   }
   const absl::Status status =
-      fleet::RunAgent(*settings, *duration, [](const std::string& text) { PrintError(text); });
+      fleet::RunAgent(*settings, *duration, [](const std::string& text) { PrintMessage(text); });
   std::_Exit(status.ok() ? 0 : Fail(status));
 }
 

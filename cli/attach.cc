@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/times.h"
 
 namespace stallprof::cli {
 
@@ -12,11 +13,11 @@ int Attach(const AttachOptions& options) {
   request.duration_ns = *duration;
   const absl::StatusOr<collect::attach::AttachResult> result =
       collect::attach::Attach(request, [&](const collect::attach::Attached& attached) {
-        for (const std::string& warning : attached.warnings) PrintError(warning);
+        for (const std::string& warning : attached.warnings) PrintMessage(warning);
         if (options.quiet) return;
-        PrintError(fmt::format("attached to {} ({}, {} thread{}); Ctrl-C detaches.", request.pid,
-                               attached.program, attached.threads,
-                               attached.threads == 1 ? "" : "s"));
+        PrintMessage(fmt::format("attached to {} ({}, {} thread{}); Ctrl-C detaches.", request.pid,
+                                 attached.program, attached.threads,
+                                 attached.threads == 1 ? "" : "s"));
       });
   if (!result.ok() || !result->written.ok()) {
     return Fail(result.ok() ? result->written : result.status());

@@ -1,6 +1,4 @@
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/time/time.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/times.h"
 #include "collect/budget.h"
 #include "diagnose/calibrate/calibration.h"
 #include "diagnose/calibrate/tables.h"
@@ -31,29 +30,18 @@ absl::StatusOr<diagnose::CalibrationRequest> ParseRequest(const CalibrateOptions
   }
   if (options.together) request.company = diagnose::Company::kTogether;
   if (options.serial) request.company = diagnose::Company::kSerial;
-  if (options.duration.empty()) return request;
-  const std::string lower = absl::AsciiStrToLower(options.duration);
-  absl::Duration time;
-  if (!absl::ParseDuration(absl::ascii_isalpha(lower.back()) ? lower : lower + "s", &time) ||
-      time <= absl::ZeroDuration() || time > absl::Hours(1000)) {
-    return absl::InvalidArgumentError(fmt::format(
-        "--duration {} is not a time.\nGive one such as 30, 90s or 5m.", options.duration));
-  }
-  request.seconds = absl::ToDoubleSeconds(time);
+  const absl::StatusOr<std::optional<std::int64_t>> duration = ParseDuration(options.duration);
+  if (!duration.ok()) return duration.status();
+  if (*duration) request.seconds = 1e-9 * static_cast<double>(**duration);
   return request;
 }
 
-diagnose::CalibrationListener Listener() {
+diagnose::CalibrationListener Listener(ProgressLine& line) {
   const std::size_t width = TerminalOf(STDERR_FILENO).width;
   return {[width](const std::string& plan) {
             std::cerr << report::Wrap(report::Printable("stallprof: " + plan), width, 2);
           },
-          [shown = std::string()](const std::string& progress) mutable {
-            const std::string text = progress.empty() ? "" : "stallprof: " + progress;
-            if (isatty(STDERR_FILENO) == 0 || text == shown) return;
-            std::cerr << '\r' + std::string(shown.size(), ' ') + '\r' + text;
-            shown = text;
-          }};
+          [&line](const std::string& progress) { line.Show(progress); }};
 }
 
 }  // namespace
@@ -61,10 +49,13 @@ diagnose::CalibrationListener Listener() {
 int Calibrate(const CalibrateOptions& options) {
   const absl::StatusOr<diagnose::CalibrationRequest> request = ParseRequest(options);
   if (!request.ok()) {
-    PrintError(request.status());
+    PrintMessage(request.status());
     return kWrongUsage;
   }
-  const absl::StatusOr<diagnose::Measurements> measured = diagnose::Calibrate(*request, Listener());
+  ProgressLine line;
+  const absl::StatusOr<diagnose::Measurements> measured =
+      diagnose::Calibrate(*request, Listener(line));
+  line.Show("");
   if (!measured.ok()) {
     return Fail(measured.status());
   }
@@ -72,13 +63,9 @@ int Calibrate(const CalibrateOptions& options) {
     std::cerr << '\n';
     diagnose::WriteCalibrationText(*measured, request->target, TerminalOf(STDOUT_FILENO),
                                    std::cout);
-  } else if (const analysis::Table table = diagnose::CalibrationTable(*measured, request->target);
-             options.format == "json") {
-    report::WriteJson("calibrate", {{"cpu", events::ThisMachine().Identify().id}}, table,
-                      std::cout);
   } else {
-    report::WriteCsv(table, std::cout);
-    report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);
+    PrintForScripts(options.format, "calibrate", {{"cpu", events::ThisMachine().Identify().id}},
+                    diagnose::CalibrationTable(*measured, request->target));
   }
   return FinishOutput(std::cout, "standard output");
 }

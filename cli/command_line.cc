@@ -13,7 +13,7 @@
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "fleet/agent/digest_helper.h"
+#include "fleet/agent/digester.h"
 
 namespace stallprof::cli {
 namespace {
@@ -50,8 +50,6 @@ void AddFilters(CLI::App& command, SelectionOptions& options) {
       .add_option("--event", options.filter.event,
                   "The event to show (default: the first, or for data, mem)")
       ->type_name("EVENT");
-  AddRepeated(command, "--areas", "FILE", options.area_files,
-              "Areas of interest, in TOML, for the areas view");
   analysis::Filter& filter = options.filter;
   for (CLI::Option* option : {
            AddRepeated(command, "--rank", "LIST", options.ranks, "These ranks, as in 0,4-7")
@@ -71,6 +69,21 @@ void AddFilters(CLI::App& command, SelectionOptions& options) {
        }) {
     option->group("Filters");
   }
+}
+
+void AddAreaFiles(CLI::App& command, SelectionOptions& options) {
+  AddRepeated(command, "--areas", "FILE", options.area_files,
+              "Areas of interest, in TOML, for the areas view");
+}
+
+// Makes areas the default view, and says so if another view will ignore them.
+void AddAreasOfView(CLI::App& command, SelectionOptions& options, std::string& view) {
+  AddAreaFiles(command, options);
+  command.callback([&command, &options, &view] {
+    if (options.area_files.empty()) return;
+    if (command.count("--view") == 0) view = "areas";
+    if (view != "areas") PrintMessage("only the areas view uses --areas.");
+  });
 }
 
 void AddSelection(CLI::App& command, SelectionOptions& options) {
@@ -167,10 +180,7 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
                   "Subtract the measured cost of tracing, in the views of a trace");
   report.add_flag("--follow", options.follows, "Show it again as the run grows, until that ends");
   AddSelection(report, options.selection);
-  report.callback([&report, &options] {
-    if (report.count("--view") == 0 && !options.selection.area_files.empty())
-      options.view = "areas";
-  });
+  AddAreasOfView(report, options.selection, options.view);
   return report;
 }
 
@@ -198,6 +208,7 @@ CLI::App& AddView(CLI::App& app, ViewOptions& options) {
       ->type_name("FILE.html");
   command.add_flag_callback(
       "--no-source", [&options] { options.has_source = false; }, "Leave the source text out");
+  AddAreaFiles(command, options.selection);
   AddFilters(command, options.selection);
   return command;
 }
@@ -218,6 +229,7 @@ CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
       .add_option("--fail-above", options.fail_above,
                   "Exit with 3 if the total or a marked row grew by more than this")
       ->type_name("PERCENT");
+  AddAreasOfView(command, options.selection, options.view);
   AddFilters(command, options.selection);
   return command;
 }
@@ -495,7 +507,7 @@ CommandDescription DescribeCommand(Parser& parser, const CLI::App& command) {
 }  // namespace
 
 int RunCommandLine(std::vector<std::string> words) {
-  if (words.size() == 1 && words[0] == fleet::kHelperArgument) fleet::BeDigestHelper();
+  if (words.size() == 1 && words[0] == fleet::kDigesterArgument) fleet::BeDigester();
   Parser parser;
   CLI::App& app = parser.app;
   const std::string verb = words.empty() ? "" : words[0];
@@ -508,8 +520,8 @@ int RunCommandLine(std::vector<std::string> words) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    PrintError(fmt::format("{}\nSee `stallprof {}--help`.", error.what(),
-                           chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    PrintMessage(fmt::format("{}\nSee `stallprof {}--help`.", error.what(),
+                             chosen.empty() ? "" : chosen[0]->get_name() + " "));
     return is_prefix ? kRunFailure : kWrongUsage;
   }
   if (app.get_subcommands().empty()) {
@@ -517,7 +529,7 @@ int RunCommandLine(std::vector<std::string> words) {
     return kWrongUsage;
   }
   if (is_prefix && program->empty()) {
-    PrintError(
+    PrintMessage(
         fmt::format("no program was named.\nUse: stallprof {} [OPTIONS] PROGRAM [ARG]...", verb));
     return kRunFailure;
   }

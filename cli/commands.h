@@ -158,7 +158,7 @@ struct CalibrateOptions {
   std::vector<std::string> command;
   std::vector<std::string> events;
   std::string overhead = "1";
-  std::string duration;
+  std::optional<std::string> duration;
   bool together = false;
   bool serial = false;
   std::string format = "text";

@@ -9,40 +9,28 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
-#include <fstream>
 #include <iostream>
 
 #include "cli/commands.h"
-#include "collect/job.h"
+#include "os/environment.h"
 #include "profile/open.h"
-#include "recording/file.h"
 #include "report/units.h"
 
 namespace stallprof::cli {
 namespace {
 
-// Always of one length, so that it covers the last, and short of the margin, where it would wrap.
-std::string ProgressLine(double done, double seconds, std::size_t width) {
+std::string BuildProgress(double done, double seconds) {
   constexpr std::size_t kCells = 20;
   constexpr double kTellingPart = 0.05;
   const std::string left =
       done < kTellingPart ? "" : fmt::format("{:.0f} s left", seconds * (1 - done) / done);
   const std::string bar(static_cast<std::size_t>(done * kCells), '#');
-  return fmt::format("stallprof: building the profile {:3.0f}% [{:<{}}] {:<14}", 100 * done, bar,
-                     kCells, left)
-      .substr(0, width - 1);
-}
-
-bool HoldsMeasurements(const std::string& path) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
-  std::string start(16, ' ');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  return start.starts_with("SQLite format 3") || start.starts_with(recording::kFileMagic.data());
+  return fmt::format("building the profile {:3.0f}% [{:<{}}] {}", 100 * done, bar, kCells, left);
 }
 
 }  // namespace
 
-void PrintError(const std::string& message) {
+void PrintMessage(const std::string& message) {
   std::string text;
   const std::vector<std::string> lines = absl::StrSplit(message, '\n');
   for (const std::string& line : lines) {
@@ -52,16 +40,14 @@ void PrintError(const std::string& message) {
 }
 
 int Fail(const absl::Status& status, int exit_code) {
-  PrintError(status);
+  PrintMessage(status);
   return exit_code;
 }
 
 report::Terminal TerminalOf(int descriptor) {
   constexpr std::size_t kWidthOfFiles = 120;
   constexpr std::size_t kNarrowest = 40;
-  const auto variable = [](const char* name) {
-    return collect::ProcessEnvironment(name).value_or("");
-  };
+  const auto variable = [](const char* name) { return os::Variable(name).value_or(""); };
   std::size_t width = 0;
   winsize size{};
   if (!absl::SimpleAtoi(variable("COLUMNS"), &width) || width == 0) {
@@ -76,26 +62,45 @@ report::Terminal TerminalOf(int descriptor) {
 bool CanRedraw() {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   return isatty(STDERR_FILENO) != 0 && (foreground <= 0 || foreground == getpgrp()) &&
-         collect::ProcessEnvironment("TERM") != "dumb";
+         os::Variable("TERM") != "dumb";
+}
+
+void ProgressLine::Show(const std::string& text) {
+  // Short of the margin, where it would wrap.
+  const std::string line =
+      text.empty() ? "" : ("stallprof: " + text).substr(0, TerminalOf(STDERR_FILENO).width - 1);
+  if (line == shown_ || !CanRedraw()) return;
+  std::cerr << fmt::format("\r{:<{}}\r", line, shown_.size());
+  shown_ = line;
+}
+
+bool ProgressLine::IsDue() {
+  if (seconds() < due_seconds_) return false;
+  due_seconds_ = seconds() + 0.2;
+  return true;
+}
+
+double ProgressLine::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
 
 absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path) {
   if (!CanRedraw()) return profile::OpenProfile(path);
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
-  Clock::time_point next = start + std::chrono::seconds(1);
-  std::size_t shown = 0;
-  absl::StatusOr<profile::Profile> profile = profile::OpenProfile(path, [&](double done) {
-    const Clock::time_point now = Clock::now();
-    if (now < next) return;
-    next = now + std::chrono::milliseconds(200);
-    const std::string line = ProgressLine(done, std::chrono::duration<double>(now - start).count(),
-                                          TerminalOf(STDERR_FILENO).width);
-    shown = line.size();
-    std::cerr << '\r' + line;
+  ProgressLine line;
+  return profile::OpenProfile(path, [&line](double done) {
+    if (line.IsDue()) line.Show(BuildProgress(done, line.seconds()));
   });
-  if (shown != 0) std::cerr << '\r' + std::string(shown, ' ') + '\r';
-  return profile;
+}
+
+void PrintCsv(const analysis::Table& table) {
+  report::WriteCsv(table, std::cout);
+  report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);
+}
+
+void PrintForScripts(const std::string& format, std::string_view view,
+                     const std::vector<std::pair<std::string, analysis::Cell>>& head,
+                     const analysis::Table& table) {
+  format == "csv" ? PrintCsv(table) : report::WriteJson(view, head, table, std::cout);
 }
 
 void PrintTable(const analysis::Table& table, std::size_t all_rows) {
@@ -109,55 +114,9 @@ void PrintTable(const analysis::Table& table, std::size_t all_rows) {
 
 int FinishOutput(std::ostream& out, const std::string& name) {
   if (out.flush()) return 0;
-  PrintError(fmt::format("cannot write to {}: {}.\nChoose a writable place with room.", name,
-                         std::strerror(errno)));
+  PrintMessage(fmt::format("cannot write to {}: {}.\nChoose a writable place with room.", name,
+                           std::strerror(errno)));
   return kFailure;
-}
-
-int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write) {
-  const bool to_file = !path.empty() && path != "-";
-  if (to_file && HoldsMeasurements(path)) {
-    return Fail(absl::AlreadyExistsError(fmt::format(
-        "{} is a database or a recording, and would be lost.\nGive -o another name.", path)));
-  }
-  std::ofstream file;
-  if (to_file) file.open(path);
-  std::ostream& out = to_file ? file : std::cout;
-  const absl::Status status = out ? write(out) : absl::OkStatus();
-  return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
-}
-
-int WriteNewProfile(const std::filesystem::path& directory,
-                    absl::FunctionRef<absl::Status(profile::Database&)> fill) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const bool exists = fs::exists(directory, ignored);
-  if (directory.empty() ||
-      (exists && !(fs::is_directory(directory, ignored) && fs::is_empty(directory, ignored)))) {
-    return Fail(absl::AlreadyExistsError(fmt::format(
-        "'{}' is in use, and nothing is overwritten.\nGive -o a new or empty directory.",
-        directory.string())));
-  }
-  const absl::Status status = profile::WriteProfileFile(
-      directory / profile::kProfileFile, [&](profile::Database& database) {
-        absl::Status filled = database.status().ok() ? fill(database) : database.status();
-        if (database.status().ok()) return filled;
-        return absl::UnavailableError(
-            fmt::format("cannot write to {}: {}.\nChoose a writable place with room.",
-                        directory.string(), std::string(database.status().message())));
-      });
-  if (!status.ok() && !exists) fs::remove(directory, ignored);
-  if (!status.ok()) return Fail(status);
-  std::cout << "Next: stallprof report " << report::Printable(report::ShellQuoted(directory))
-            << '\n';
-  return FinishOutput(std::cout, "standard output");
-}
-
-std::string RunName(const std::filesystem::path& profile) {
-  std::error_code ignored;
-  std::filesystem::path path = std::filesystem::absolute(profile, ignored).lexically_normal();
-  if (!path.has_filename() || path.filename() == "profile.db") path = path.parent_path();
-  return path.extension() == ".db" ? path.stem() : path.filename();
 }
 
 }  // namespace stallprof::cli

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <chrono>
 #include <filesystem>
 #include <ostream>
 #include <string>
@@ -13,9 +14,11 @@
 
 namespace stallprof::cli {
 
-// The first line of `message` is the cause, and the rest the remedy.
-void PrintError(const std::string& message);
-inline void PrintError(const absl::Status& status) { PrintError(std::string(status.message())); }
+// On standard error. In an error the first line is the cause, and the rest the remedy.
+void PrintMessage(const std::string& message);
+inline void PrintMessage(const absl::Status& status) {
+  PrintMessage(std::string(status.message()));
+}
 
 // Prints it, and returns `exit_code`.
 int Fail(const absl::Status& status, int exit_code = kFailure);
@@ -25,24 +28,37 @@ report::Terminal TerminalOf(int descriptor);
 // Whether standard error is a terminal on which a line of progress may be drawn again and again.
 bool CanRedraw();
 
+// One line on standard error, if that is such a terminal. It is wiped at the end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ~ProgressLine() { Show(""); }
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+
+  void Show(const std::string& text);  // An empty one wipes it.
+  bool IsDue();                        // After the first second, five times in each.
+  double seconds() const;
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double due_seconds_ = 1;
+  std::string shown_;
+};
+
 // Shows progress on a terminal, once the work has taken a second.
 absl::StatusOr<profile::Profile> OpenWithProgress(const std::filesystem::path& path);
 
 // As text on standard output, with its notes. It had `all_rows` before it was cut.
 void PrintTable(const analysis::Table& table, std::size_t all_rows);
 
+// As "json", with `head` before the rows, or as "csv", with its notes on standard error.
+void PrintForScripts(const std::string& format, std::string_view view,
+                     const std::vector<std::pair<std::string, analysis::Cell>>& head,
+                     const analysis::Table& table);
+void PrintCsv(const analysis::Table& table);
+
 // Flushes, and returns the exit code: a failure if anything could not be written to `name`.
 int FinishOutput(std::ostream& out, const std::string& name);
-
-// To the file `path`, or for "" and "-" to standard output. Returns the exit code. It refuses to
-// replace a profile or a recording.
-int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write);
-
-// As profile.db in a new or empty directory. Returns the exit code.
-int WriteNewProfile(const std::filesystem::path& directory,
-                    absl::FunctionRef<absl::Status(profile::Database&)> fill);
-
-// A short name for a PROFILE: that of its directory, unless it is a file with a name of its own.
-std::string RunName(const std::filesystem::path& profile);
 
 }  // namespace stallprof::cli

@@ -72,15 +72,15 @@ int Diff(const DiffOptions& options) {
     if (options.table.format == "json") {
       report::WriteDiffJson(options.view, *difference, runs[0].profile, runs[1].profile, std::cout);
     } else if (options.table.format == "csv") {
-      report::WriteCsv(difference->table, std::cout);
-      report::WriteNotes(difference->table.notes, TerminalOf(STDERR_FILENO), std::cerr);
+      PrintCsv(difference->table);
     } else {
       PrintDiffText(options, runs, filter, *difference, all_rows);
     }
     const int exit_code = FinishOutput(std::cout, "standard output");
     if (exit_code != 0 || !regression) return exit_code;
-    PrintError(fmt::format("{} grew {}, which is past --fail-above {}.", regression->name,
-                           report::ChangeText(*regression, difference->unit), *options.fail_above));
+    PrintMessage(fmt::format("{} grew {}, which is past --fail-above {}.", regression->name,
+                             report::ChangeText(*regression, difference->unit),
+                             *options.fail_above));
     return kRegression;
   };
   return WithRuns({options.before, options.after}, options.selection, use);

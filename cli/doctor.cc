@@ -13,9 +13,8 @@ namespace {
 
 using diagnose::Verdict;
 
-void PrintForScripts(const char* view, const analysis::Table& table, const std::string& format) {
-  if (format == "csv") return report::WriteCsv(table, std::cout);
-  report::WriteJson(view, {{"cpu", events::ThisMachine().Identify().id}}, table, std::cout);
+void PrintChecks(const char* view, const analysis::Table& table, const std::string& format) {
+  PrintForScripts(format, view, {{"cpu", events::ThisMachine().Identify().id}}, table);
 }
 
 int SelfTest(const std::string& format) {
@@ -28,11 +27,11 @@ int SelfTest(const std::string& format) {
   if (!verdicts.ok()) {
     return Fail(verdicts.status());
   }
-  if (format != "text") PrintForScripts("self-test", diagnose::VerdictTable(*verdicts), format);
+  if (format != "text") PrintChecks("self-test", diagnose::VerdictTable(*verdicts), format);
   const int written = FinishOutput(std::cout, "standard output");
   const auto failures = std::ranges::count(*verdicts, Verdict::Result::kFail, &Verdict::result);
   if (failures == 0) return written;
-  PrintError(
+  PrintMessage(
       "the self-test failed, so do not trust those measurements here.\nSee `stallprof doctor`, and "
       "include both outputs in a bug report.");
   return kFailure;
@@ -49,7 +48,7 @@ int Doctor(const DoctorOptions& options) {
       diagnose::WriteCheck(check, TerminalOf(STDOUT_FILENO), std::cout);
     }
   } else {
-    PrintForScripts("doctor", diagnose::CheckTable(checks), options.format);
+    PrintChecks("doctor", diagnose::CheckTable(checks), options.format);
   }
   return FinishOutput(std::cout, "standard output");
 }

@@ -13,16 +13,13 @@ int Events(const EventsOptions& options) {
       diagnose::ListEvents({options.patterns, options.cpu, options.format == "text"},
                            events::ThisMachine(), events::FindMetricFiles());
   if (!list.ok()) {
-    PrintError(list.status());
+    PrintMessage(list.status());
     return absl::IsInvalidArgument(list.status()) ? kWrongUsage : kFailure;
   }
   if (options.format == "text") {
     diagnose::WriteEventText(*list, TerminalOf(STDOUT_FILENO), std::cout);
-  } else if (const analysis::Table table = diagnose::EventTable(*list); options.format == "json") {
-    report::WriteJson("events", {{"cpu", list->cpu}}, table, std::cout);
   } else {
-    report::WriteCsv(table, std::cout);
-    report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);
+    PrintForScripts(options.format, "events", {{"cpu", list->cpu}}, diagnose::EventTable(*list));
   }
   return FinishOutput(std::cout, "standard output");
 }

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
 #include "report/exports/exports.h"
 
 namespace stallprof::cli {
@@ -34,8 +35,8 @@ int Export(const ExportOptions& options) {
   if (is_otf2
           ? options.output == "-"
           : options.target != "folded" && options.output.empty() && isatty(STDOUT_FILENO) != 0) {
-    PrintError(fmt::format("the export to {} is {}.\nName a place for it with -o.", options.target,
-                           is_otf2 ? "several files" : "not text"));
+    PrintMessage(fmt::format("the export to {} is {}.\nName a place for it with -o.",
+                             options.target, is_otf2 ? "several files" : "not text"));
     return kWrongUsage;
   }
   return WithSelection(

@@ -8,6 +8,7 @@
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
 #include "fleet/queries/queries.h"
 
 namespace stallprof::cli {
@@ -42,12 +43,9 @@ int PrintAnswer(const FleetOptions& options, const fleet::Scope& scope, analysis
     table.notes.emplace_back(
         "The store has no samples of this time. Agents send theirs about once a minute.");
   }
-  if (options.table.format == "json") {
-    report::WriteJson(options.question, {{"from", scope.from()}, {"until", scope.until()}}, table,
-                      std::cout);
-  } else if (options.table.format == "csv") {
-    report::WriteCsv(table, std::cout);
-    report::WriteNotes(table.notes, TerminalOf(STDERR_FILENO), std::cerr);
+  if (options.table.format != "text") {
+    PrintForScripts(options.table.format, options.question,
+                    {{"from", scope.from()}, {"until", scope.until()}}, table);
   } else {
     if (scope.until() > scope.from()) {
       std::cout << fmt::format("Sampled from {} to {}\n\n", fleet::TimeText(scope.from()),

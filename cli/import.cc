@@ -38,21 +38,12 @@ void CatchSignals() {
 
 // Shows progress on a terminal, once the work has taken a second.
 absl::StatusOr<ImportResult> ImportWithProgress(const collect::perf_data::ImportRequest& request) {
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point next = Clock::now() + std::chrono::seconds(1);
-  std::string shown;
-  absl::StatusOr<ImportResult> result =
-      collect::perf_data::Import(request, [&](std::optional<double> done) {
-        if (done && Clock::now() >= next && isatty(STDERR_FILENO) != 0) {
-          next = Clock::now() + std::chrono::milliseconds(200);
-          shown = fmt::format("stallprof: importing, {:3.0f}%", 100 * *done);
-          std::cerr << '\r' + shown;
-        }
-        // Ctrl-C is the usual way to end `perf record -o - |`, whose last records are yet to come.
-        return ending_signal == 0 && interrupts < (done ? 1 : 2);
-      });
-  if (!shown.empty()) std::cerr << '\r' + std::string(shown.size(), ' ') + '\r';
-  return result;
+  ProgressLine line;
+  return collect::perf_data::Import(request, [&line](std::optional<double> done) {
+    if (done && line.IsDue()) line.Show(fmt::format("importing, {:3.0f}%", 100 * *done));
+    // Ctrl-C is the usual way to end `perf record -o - |`, whose last records are yet to come.
+    return ending_signal == 0 && interrupts < (done ? 1 : 2);
+  });
 }
 
 std::string Headline(const ImportResult& result) {
@@ -81,7 +72,7 @@ int Import(const collect::perf_data::ImportRequest& request) {
   CatchSignals();
   const absl::StatusOr<ImportResult> result = ImportWithProgress(request);
   if (!result.ok()) {
-    PrintError(result.status());
+    PrintMessage(result.status());
     if (absl::IsCancelled(result.status())) {
       // A shell stops its script only if the command dies of the signal.
       const int number = ending_signal != 0 ? ending_signal : SIGINT;

@@ -7,7 +7,7 @@ int main(int count, char** arguments) {
   try {
     return stallprof::cli::RunCommandLine({arguments + 1, arguments + count});
   } catch (const std::exception& error) {
-    stallprof::cli::PrintError(error.what());
+    stallprof::cli::PrintMessage(error.what());
     return stallprof::cli::kFailure;
   }
 }

@@ -2,12 +2,13 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
 
 namespace stallprof::cli {
 
 int Merge(const MergeOptions& options) {
   if (options.profiles.size() < 2) {
-    PrintError("there is only one profile to merge.\nName two or more.");
+    PrintMessage("there is only one profile to merge.\nName two or more.");
     return kWrongUsage;
   }
   return WriteNewProfile(options.directory, [&](profile::Database& merged) {

@@ -8,6 +8,7 @@
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "os/environment.h"
 
 namespace stallprof::cli {
 namespace {
@@ -44,11 +45,7 @@ void Print(const ReportOptions& options, const analysis::View& view,
     std::cout << line << '\n';
     return;
   }
-  if (!is_text) {
-    report::WriteCsv(table, std::cout);
-    return report::WriteNotes(selection.catalog().notes, TerminalOf(STDERR_FILENO), std::cerr);
-  }
-  PrintTable(table, all_rows);
+  is_text ? PrintTable(table, all_rows) : PrintCsv(table);
 }
 
 }  // namespace
@@ -56,14 +53,14 @@ void Print(const ReportOptions& options, const analysis::View& view,
 int Report(const ReportOptions& options) {
   const analysis::View& view = analysis::ViewNamed(options.view);
   if (options.compensates && view.make_from_trace == nullptr) {
-    PrintError(absl::InvalidArgumentError(fmt::format(
+    PrintMessage(absl::InvalidArgumentError(fmt::format(
         "the view {} does not read the trace, so --compensate does not apply.\nAdd --view waits "
         "or --view trace.",
         view.name)));
     return kWrongUsage;
   }
   const bool redraws = options.table.format == "text" && isatty(STDOUT_FILENO) != 0 &&
-                       collect::ProcessEnvironment("TERM") != "dumb";
+                       os::Variable("TERM") != "dumb";
   bool is_first = true;
   return (options.follows ? FollowSelection : WithSelection)(
       options.selection, [&](const analysis::Selection& chosen, const std::string& name) {

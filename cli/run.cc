@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kRankPatience{2};
 void Summarise(const collect::LaunchResult& result) {
   const std::string directory = result.directory;
   if (result.job.ranks > kMostSummarisedRanks || (result.job.parallel && result.job.ranks == 0)) {
-    return PrintError(
+    return PrintMessage(
         fmt::format("when the job has ended, see its profile with: stallprof report {}",
                     report::ShellQuoted(directory)));
   }
@@ -33,16 +33,16 @@ void Summarise(const collect::LaunchResult& result) {
 
 void PrintFirstScreen(const std::string& directory) {
   const absl::StatusOr<profile::Profile> profile = OpenWithProgress(directory);
-  if (!profile.ok()) return PrintError(profile.status());
+  if (!profile.ok()) return PrintMessage(profile.status());
   const absl::StatusOr<analysis::Selection> selection = analysis::Selection::Make(*profile, {});
-  if (!selection.ok()) return PrintError(selection.status());
+  if (!selection.ok()) return PrintMessage(selection.status());
   std::ostringstream screen;  // In one piece, among other ranks' output.
   report::WriteFirstScreen(*selection, directory, TerminalOf(STDERR_FILENO), screen);
   std::cerr << screen.str();
 }
 
 int FailToLaunch(const absl::Status& status) {
-  PrintError(status);
+  PrintMessage(status);
   if (absl::IsNotFound(status)) return kNotFound;
   return absl::IsPermissionDenied(status) ? kCannotExecute : kRunFailure;
 }
@@ -57,7 +57,7 @@ int Run(const RunOptions& options) {
   if (options.budget) {
     const absl::StatusOr<double> budget = collect::ParseBudget(*options.budget);
     if (!budget.ok()) {
-      PrintError(budget.status());
+      PrintMessage(budget.status());
       return kRunFailure;
     }
     request.budget = *budget;
@@ -71,7 +71,7 @@ int Run(const RunOptions& options) {
   request.outside = &outside;
   const absl::StatusOr<collect::LaunchResult> result =
       collect::Launch(request, [&warned](const std::string& message) {
-        PrintError(message);
+        PrintMessage(message);
         warned = true;
       });
   if (!result.ok()) return FailToLaunch(result.status());

@@ -1,9 +1,7 @@
 #include "cli/selection_options.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/time.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -12,6 +10,8 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
+#include "cli/times.h"
 #include "profile/follower.h"
 #include "profile/open.h"
 
@@ -59,24 +59,6 @@ absl::StatusOr<std::filesystem::path> PathOf(const SelectionOptions& options) {
 
 }  // namespace
 
-std::optional<std::int64_t> ParseNanoseconds(const std::string& text) {
-  if (text.empty()) return std::nullopt;
-  const std::string lower = absl::AsciiStrToLower(text);
-  absl::Duration time;
-  if (!absl::ParseDuration(absl::ascii_isalpha(lower.back()) ? lower : lower + "s", &time) ||
-      time < absl::ZeroDuration()) {
-    return std::nullopt;
-  }
-  return absl::ToInt64Nanoseconds(time);
-}
-
-absl::StatusOr<std::optional<std::int64_t>> ParseDuration(const std::optional<std::string>& text) {
-  if (!text) return std::nullopt;
-  if (const std::optional<std::int64_t> time = ParseNanoseconds(*text); time > 0) return time;
-  return absl::InvalidArgumentError(fmt::format(
-      "--duration '{}' is not a time above zero.\nGive one such as 10, 500ms or 1m30s.", *text));
-}
-
 int WithSelection(const SelectionOptions& options,
                   absl::FunctionRef<int(const analysis::Selection&, const std::string&)> use) {
   const absl::StatusOr<analysis::Filter> filter = ParseFilter(options);
@@ -121,7 +103,7 @@ int FollowSelection(const SelectionOptions& options,
       } else if (follower.has_ended()) {
         return Fail(selection.status());
       } else if (waiting.empty()) {
-        PrintError(waiting = std::string(selection.status().message()) + "\nWaiting for it.");
+        PrintMessage(waiting = std::string(selection.status().message()) + "\nWaiting for it.");
       }
     }
     // It may share the cores with the job, so it rests nine times as long as it works.

@@ -36,10 +36,4 @@ int WithRuns(
     const std::vector<std::string>& profiles, const SelectionOptions& options,
     absl::FunctionRef<int(const std::vector<analysis::ComparedRun>&, const analysis::Filter&)> use);
 
-// A time that is not negative: seconds, or a number with its units, as in 300ms or 1m30s.
-std::optional<std::int64_t> ParseNanoseconds(const std::string& text);
-
-// Of --duration, if that was given.
-absl::StatusOr<std::optional<std::int64_t>> ParseDuration(const std::optional<std::string>& text);
-
 }  // namespace stallprof::cli

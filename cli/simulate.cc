@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "os/environment.h"
 #include "report/units.h"
 #include "simulate/launcher.h"
 
@@ -18,37 +19,33 @@ class SimulationProgress {
     if (seconds < due_seconds_) return;
     const double millions = static_cast<double>(instructions) / 1e6;
     const std::string line =
-        fmt::format("stallprof: simulated {} million instructions in {:.0f} s",
+        fmt::format("simulated {} million instructions in {:.0f} s",
                     report::FormatCount(static_cast<std::int64_t>(millions)), seconds);
     if (CanRedraw()) {
       due_seconds_ = seconds + 1;
-      shown_ = line.size();
-      std::cerr << line + '\r';
+      line_.Show(line);
     } else {
       due_seconds_ = seconds + std::min(seconds, 600.0);
-      std::cerr << line + '\n';
+      PrintMessage(line);
     }
   }
 
-  void Clear() {
-    if (shown_ != 0) std::cerr << std::string(std::exchange(shown_, 0), ' ') + '\r';
-  }
+  void Clear() { line_.Show(""); }
 
  private:
   double due_seconds_ = CanRedraw() ? 2 : 5;
-  std::size_t shown_ = 0;
+  ProgressLine line_;
 };
 
 }  // namespace
 
 int Simulate(const SimulateOptions& options) {
-  const bool shows_progress =
-      !options.quiet && collect::FindJob(collect::ProcessEnvironment).rank == 0;
+  const bool shows_progress = !options.quiet && collect::FindJob(os::Variable).rank == 0;
   SimulationProgress progress;
   const absl::StatusOr<collect::LaunchResult> result =
       simulate::Simulate(options.request, {[&](const std::string& message) {
                                              progress.Clear();
-                                             PrintError(message);
+                                             PrintMessage(message);
                                            },
                                            [&](std::uint64_t instructions, double seconds) {
                                              if (shows_progress)

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
 #include "report/page/page.h"
 #include "report/units.h"
 

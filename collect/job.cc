@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include <array>
-#include <cstdlib>
 #include <fstream>
 #include <random>
 
@@ -33,8 +32,8 @@ int ParentOf(int pid) {
   return parent;
 }
 
-// Hydra, the mpiexec of MPICH and Intel MPI, puts no name for the job in the environment. Its
-// proxy on each node, an ancestor of the ranks, is told where mpiexec listens.
+// Hydra, the mpiexec of MPICH, puts no name for the job in the environment. Its proxy on each node,
+// an ancestor of the ranks, is told where mpiexec listens.
 std::optional<std::string> HydraControlAddress() {
   int pid = getppid();
   for (int generation = 0; generation < 8 && pid > 1; ++generation, pid = ParentOf(pid)) {
@@ -52,14 +51,12 @@ std::string ShortId(const std::string& key) {
 
 }  // namespace
 
-std::optional<std::string> ProcessEnvironment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
-}
-
 Job FindJob(const Environment& environment) {
+  // Hydra's ranks inherit the PMIx variables of a launcher around it, such as srun.
+  const bool is_hydra = environment("MPI_LOCALRANKID") && !environment("OMPI_COMM_WORLD_RANK");
   const std::optional<int> mpi_rank =
-      FirstNumber(environment, {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"});
+      is_hydra ? FirstNumber(environment, {"PMI_RANK", "PMI_ID", "PMIX_RANK"})
+               : FirstNumber(environment, {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"});
   // A batch script has SLURM_PROCID too, and the shell of salloc has a step with a reserved number.
   const std::optional<int> step = FirstNumber(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
   const int slurm_rank = step ? FirstNumber(environment, {"SLURM_PROCID"}).value_or(-1) : -1;
@@ -74,13 +71,18 @@ Job FindJob(const Environment& environment) {
   Job job{.parallel = true, .rank = mpi_rank.value_or(slurm_rank)};
   job.ranks = FirstNumber(environment, {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_SIZE"})
                   .value_or(slurm_rank == job.rank ? slurm_ranks : 0);
+  if (is_hydra) {
+    std::optional<std::string> name = environment("I_MPI_HYDRA_UUID");  // Intel MPI's.
+    if (!name) name = HydraControlAddress();
+    if (name) job.key = "hydra " + *name;
+  }
   for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PMI_JOBID",
                            "PALS_APID", "FLUX_JOB_ID"}) {
     if (const std::optional<std::string> value = environment(name); value && job.key.empty()) {
       job.key = fmt::format("{} {}", name, *value);
     }
   }
-  if (job.key.empty() && mpi_rank) {
+  if (job.key.empty() && mpi_rank && !is_hydra) {
     if (const auto address = HydraControlAddress()) job.key = "hydra " + *address;
   }
   if (job.key.empty() && step) {

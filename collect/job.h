@@ -17,8 +17,6 @@ struct Job {
 
 using Environment = std::function<std::optional<std::string>(const char*)>;
 
-std::optional<std::string> ProcessEnvironment(const char* name);
-
 // From the variables of Open MPI, PMIx, PMI (MPICH, Intel MPI) or Slurm.
 Job FindJob(const Environment& environment);
 

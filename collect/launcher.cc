@@ -1,7 +1,6 @@
 #include "collect/launcher.h"
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
@@ -30,6 +29,8 @@
 #include "collect/sampler_plan.h"
 #include "collect/shared_segment.h"
 #include "collect/signal_relay.h"
+#include "os/environment.h"
+#include "os/errors.h"
 
 namespace stallprof::collect {
 namespace {
@@ -66,7 +67,7 @@ std::uint32_t HighVectorsOffset() {
 }
 
 void Prepend(const char* variable, const std::string& first) {
-  const std::string rest = ProcessEnvironment(variable).value_or("");
+  const std::string rest = os::Variable(variable).value_or("");
   setenv(variable, (rest.empty() ? first : first + ":" + rest).c_str(), 1);
 }
 
@@ -93,8 +94,7 @@ void SampleFromOutside(const LaunchRequest& request, const RunDirectory& directo
                                                       segment.header().pause, launch);
   program.preload_would_harm = started.ok();  // Its children would be sampled twice.
   if (started.ok()) return;
-  launch.notes.push_back("It cannot be sampled from outside either: " +
-                         absl::StrReplaceAll(started.message(), {{"\n", " "}}));
+  launch.notes.push_back("It cannot be sampled from outside either: " + os::OneLine(started));
 }
 
 std::uint64_t CpuNs(const rusage& usage) {
@@ -264,7 +264,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   // Past what loading this program takes, the time so far is that of whatever called exec.
   constexpr std::uint64_t kLongestLoadNs = 6'000'000;
   const std::uint64_t others_cpu_ns = std::max(OwnCpuNs(), kLongestLoadNs) - kLongestLoadNs;
-  const Job job = FindJob(ProcessEnvironment);
+  const Job job = FindJob(os::Variable);
   recording::Launch launch = DescribeLaunch(request, job);
   recording::SamplerConfig config{
       .trace_limit_bytes = request.trace_limit_bytes,
@@ -282,7 +282,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   const absl::StatusOr<std::filesystem::path> library = FindSamplerLibrary();
   if (!library.ok()) return OwnFailure(library.status());
   const absl::StatusOr<std::optional<MpiAddOn>> mpi =
-      ChooseMpiAddOn(program->path, library->parent_path(), ProcessEnvironment);
+      ChooseMpiAddOn(program->path, library->parent_path(), os::Variable);
   if (!mpi.ok()) return OwnFailure(mpi.status());
   if (*mpi) launch.mpi = (*mpi)->abi;
   absl::StatusOr<std::unique_ptr<CallCounter>> counter = nullptr;

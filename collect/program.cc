@@ -16,7 +16,7 @@
 #include <cstring>
 
 #include "binary/elf_file.h"
-#include "collect/job.h"
+#include "os/environment.h"
 
 namespace stallprof::collect {
 namespace {
@@ -99,7 +99,7 @@ absl::StatusOr<Program> FindProgram(const std::string& name) {
     return Inspect(name, name);
   }
   int failure = ENOENT;
-  const std::string search = ProcessEnvironment("PATH").value_or("/bin:/usr/bin");
+  const std::string search = os::Variable("PATH").value_or("/bin:/usr/bin");
   for (const absl::string_view entry : absl::StrSplit(search, ':')) {
     const fs::path path = fs::path(entry.empty() ? "." : std::string(entry)) / name;
     const int error = CheckExecutable(path);
@@ -143,9 +143,7 @@ std::vector<std::string> LibrariesOf(const std::filesystem::path& program) {
 }
 
 absl::StatusOr<fs::path> FindSamplerLibrary() {
-  std::error_code error;
-  fs::path library = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() /
-                     "lib/stallprof/libstallprof-sampler.so";
+  fs::path library = os::OwnFile("libstallprof-sampler.so");
   if (access(library.c_str(), R_OK) != 0) {
     return absl::FailedPreconditionError(
         fmt::format("cannot read {}: {}.\nKeep stallprof's bin and lib directories side by side.",

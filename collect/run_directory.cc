@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -52,10 +53,26 @@ int WriteNewFile(const fs::path& path, const std::string& text) {
   return error;
 }
 
+fs::path OwnClaim(const fs::path& directory) {
+  return directory / fmt::format("{}{}-{}", kClaimPrefix, recording::HostName(), getpid());
+}
+
+// A default name can be guessed, and so be taken first in a shared place. Where the file system
+// maps users, as NFS does with root, only a new file shows which owner is ours.
+bool IsAnothers(const fs::path& directory) {
+  struct stat found {};
+  if (lstat(directory.c_str(), &found) != 0 || found.st_uid == geteuid()) return false;
+  const fs::path trial = OwnClaim(directory);
+  if (!S_ISDIR(found.st_mode) || WriteNewFile(trial, "") != 0) return true;
+  struct stat ours {};
+  lstat(trial.c_str(), &ours);
+  unlink(trial.c_str());
+  return ours.st_uid != found.st_uid;
+}
+
 // A link makes the file appear whole. Where there are no links, readers wait for its newline.
 int PublishKey(const fs::path& directory, const std::string& line) {
-  const fs::path claim =
-      directory / fmt::format("{}{}-{}", kClaimPrefix, recording::HostName(), getpid());
+  const fs::path claim = OwnClaim(directory);
   const fs::path job_file = directory / recording::kJobFile;
   if (const int error = WriteNewFile(claim, line)) return error;
   int error = link(claim.c_str(), job_file.c_str()) == 0 ? 0 : errno;
@@ -112,11 +129,12 @@ absl::StatusOr<RunDirectory> ClaimRunDirectory(const fs::path& requested,
       fmt::format("stallprof-{}-{}",
                   fs::path(program).filename().string().substr(0, kLongestProgramName), job.id);
   // All ranks of a job step past the same earlier runs, so they still meet.
-  absl::StatusOr<RunDirectory> claimed = Claim(name, job);
-  for (int attempt = 2; absl::IsAlreadyExists(claimed.status()); ++attempt) {
-    claimed = Claim(fmt::format("{}-{}", name, attempt), job);
+  for (int attempt = 1;; ++attempt) {
+    const std::string next = attempt == 1 ? name : fmt::format("{}-{}", name, attempt);
+    if (IsAnothers(next)) continue;
+    absl::StatusOr<RunDirectory> claimed = Claim(next, job);
+    if (!absl::IsAlreadyExists(claimed.status())) return claimed;
   }
-  return claimed;
 }
 
 void AbandonRunDirectory(const RunDirectory& directory) {

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "collect/clocks.h"
+#include "os/files.h"
 
 namespace stallprof::collect {
 namespace {
@@ -39,8 +40,7 @@ recording::SegmentHeader* shared = nullptr;
 void Rename() {
   constexpr std::string_view kName = "signal-witness";
   prctl(PR_SET_NAME, kName.data());
-  std::ifstream file("/proc/self/cmdline");
-  const std::string arguments(std::istreambuf_iterator<char>(file), {});
+  const std::string arguments = os::ContentOf("/proc/self/cmdline");
   if (arguments.size() <= kName.size() || !arguments.starts_with(program_invocation_name)) return;
   std::memset(program_invocation_name, 0, arguments.size());
   kName.copy(program_invocation_name, kName.size());

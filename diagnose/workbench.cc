@@ -14,16 +14,13 @@
 #include <fstream>
 #include <utility>
 
+#include "os/environment.h"
+#include "os/files.h"
+
 namespace stallprof::diagnose {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string Content(const fs::path& path) {
-  std::string text;
-  std::getline(std::ifstream(path), text, '\0');
-  return text;
-}
 
 // Inside a job's step, `run` would take itself for one rank of many.
 std::vector<char*> EnvironmentOutsideJobs() {
@@ -41,11 +38,8 @@ std::vector<char*> EnvironmentOutsideJobs() {
 }  // namespace
 
 absl::StatusOr<OwnPrograms> FindOwnPrograms() {
-  std::error_code ignored;
-  const fs::path stallprof = fs::read_symlink("/proc/self/exe", ignored);
-  const fs::path kernels =
-      stallprof.parent_path().parent_path() / "lib/stallprof/self-test-kernels";
-  if (access(kernels.c_str(), X_OK) == 0) return OwnPrograms{stallprof, kernels};
+  const fs::path kernels = os::OwnFile("self-test-kernels");
+  if (access(kernels.c_str(), X_OK) == 0) return OwnPrograms{os::OwnExecutable(), kernels};
   return absl::FailedPreconditionError(
       fmt::format("cannot run {}: {}.\nKeep stallprof's bin and lib directories side by side.",
                   kernels.string(), std::strerror(errno)));
@@ -58,9 +52,8 @@ std::string DescribeEnd(int wait_status) {
 }
 
 absl::StatusOr<std::unique_ptr<Workbench>> Workbench::Create() {
-  const char* variable = std::getenv("TMPDIR");
-  const fs::path parent = variable != nullptr && *variable != '\0' ? variable : "/tmp";
-  std::string name = fs::absolute(parent / "stallprof-workbench-XXXXXX");
+  const fs::path parent = os::TemporaryRoot();
+  std::string name = parent / "stallprof-workbench-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) {
     return absl::FailedPreconditionError(
         fmt::format("cannot make a directory in {}: {}.\nSet TMPDIR to a writable one.",
@@ -149,8 +142,8 @@ absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
     waitpid(child, nullptr, 0);
     return absl::DeadlineExceededError(fmt::format("it did not end within {} s", patience.count()));
   }
-  if (status == 0) return Content(output);
-  std::string message = Content(errors);
+  if (status == 0) return os::ContentOf(output);
+  std::string message = os::ContentOf(errors);
   std::ranges::replace(message, '\n', ' ');
   absl::RemoveExtraAsciiWhitespace(&message);
   return absl::InternalError(message.empty() ? DescribeEnd(status) : message);

@@ -5,7 +5,7 @@ add_library(events STATIC
   counter_groups.cc cpu_models.cc event.cc machine.cc pfm.cc plan.cc precise.cc preset.cc rate.cc
   source.cc spelling.cc)
 target_link_libraries(events
-  PUBLIC events_core absl::status absl::statusor
+  PUBLIC events_core os absl::status absl::statusor
   PRIVATE absl::strings fmt::fmt ${CMAKE_DL_LIBS})
 target_include_directories(events SYSTEM PRIVATE ${pfm_INCLUDE_DIR})
 

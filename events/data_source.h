@@ -36,9 +36,11 @@ constexpr Level LevelOf(std::uint64_t source) {
   };
   const std::uint64_t number = (source >> PERF_MEM_LVLNUM_SHIFT) & 15;
   // AMD calls another core's cache on the same node remote, and before Zen 4 its own L3 too.
+  // Older kernels give the second with no hops.
   constexpr int kHopsShift = 43;
   constexpr std::uint64_t kSameNode = 1;
-  if (((source >> kHopsShift) & 7) == kSameNode && has(PERF_MEM_LVL_REM_CCE1)) return kL3;
+  const bool is_near = ((source >> kHopsShift) & 7) == kSameNode || has(PERF_MEM_LVL_L3);
+  if (is_near && has(PERF_MEM_LVL_REM_CCE1)) return kL3;
   if (((source >> PERF_MEM_REMOTE_SHIFT) & 1) != 0 ||
       has(PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2 | PERF_MEM_LVL_REM_CCE1 |
           PERF_MEM_LVL_REM_CCE2)) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "events/spelling.h"
+#include "os/environment.h"
 
 namespace stallprof::events {
 namespace {
@@ -102,11 +103,6 @@ absl::StatusOr<std::vector<MetricFile>> ReadOwnFiles(const Cpu& cpu, const fs::p
   return files;
 }
 
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 bool Applies(const MetricFile& user_file, const Cpu& cpu) {
@@ -114,17 +110,12 @@ bool Applies(const MetricFile& user_file, const Cpu& cpu) {
 }
 
 MetricFiles FindMetricFiles() {
-  std::error_code ignored;
-  MetricFiles files{fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
-                    "lib/stallprof/metrics"};
-  fs::path configuration = Environment("XDG_CONFIG_HOME");
-  if (!configuration.is_absolute()) configuration = fs::path(Environment("HOME")) / ".config";
-  configuration /= "stallprof/metrics";
-  if (configuration.is_absolute() && fs::is_directory(configuration, ignored)) {
-    files.users.push_back(configuration);
+  MetricFiles files{os::OwnFile("metrics")};
+  const std::optional<fs::path> own = os::UserDirectory("XDG_CONFIG_HOME", ".config");
+  if (std::error_code ignored; own && fs::is_directory(*own / "metrics", ignored)) {
+    files.users.push_back(*own / "metrics");
   }
-  const std::vector<std::string> listed =
-      absl::StrSplit(Environment("STALLPROF_METRICS_PATH"), ':', absl::SkipEmpty());
+  const std::vector<std::string> listed = os::PathList("STALLPROF_METRICS_PATH");
   files.users.insert(files.users.end(), listed.begin(), listed.end());
   return files;
 }

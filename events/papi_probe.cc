@@ -15,6 +15,8 @@
 #include <cstring>
 #include <optional>
 
+#include "os/environment.h"
+
 namespace stallprof::events {
 namespace {
 
@@ -63,14 +65,8 @@ std::string WhyUnanswered(int status) {
 
 }  // namespace
 
-std::filesystem::path PapiFile(const char* name) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
-         "lib/stallprof" / name;
-}
-
 absl::StatusOr<std::vector<ProbeLine>> AskPapi(std::vector<std::string> question) {
-  question.insert(question.begin(), PapiFile("papi-probe"));
+  question.insert(question.begin(), os::OwnFile("papi-probe"));
   if (access(question[0].c_str(), F_OK) != 0) {
     return absl::UnavailableError("this stallprof was built without PAPI");
   }

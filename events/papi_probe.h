@@ -14,7 +14,4 @@ using ProbeLine = std::vector<std::string>;  // Never empty.
 // Unavailable, with a clause, if PAPI is absent, cannot start, crashes or hangs.
 absl::StatusOr<std::vector<ProbeLine>> AskPapi(std::vector<std::string> question);
 
-// A file in lib/stallprof, beside this executable's directory.
-std::filesystem::path PapiFile(const char* name);
-
 }  // namespace stallprof::events

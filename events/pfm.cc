@@ -11,6 +11,8 @@
 #include <optional>
 #include <utility>
 
+#include "os/environment.h"
+
 namespace stallprof::events {
 namespace {
 
@@ -37,9 +39,10 @@ void Restart(bool encode_inactive) {
   constexpr const char* kVariable = "LIBPFM_ENCODE_INACTIVE";
   if (Library() == nullptr) return;
   STALLPROF_PFM(pfm_terminate)();
+  const std::optional<std::string> users = os::Variable(kVariable);
   setenv(kVariable, encode_inactive ? "1" : "0", 1);
   STALLPROF_PFM(pfm_initialize)();
-  unsetenv(kVariable);
+  users ? setenv(kVariable, users->c_str(), 1) : unsetenv(kVariable);
 }
 
 std::vector<pfm_pmu_info_t> Pmus() {

@@ -10,6 +10,7 @@
 #include "events/formula.h"
 #include "events/precise.h"
 #include "events/spelling.h"
+#include "os/errors.h"
 
 namespace stallprof::events {
 namespace {
@@ -125,7 +126,7 @@ class Planner {
     const absl::StatusOr<MetricBook>& book = resolver_.book();
     if (!book.ok() && was_asked) return book.status();
     if (!book.ok()) {
-      plan_.notes.push_back("No metrics are counted: " + OneLine(book.status()));
+      plan_.notes.push_back("No metrics are counted: " + os::OneLine(book.status()));
       return absl::OkStatus();
     }
     plan_.metrics = book->metrics;
@@ -171,12 +172,6 @@ class Planner {
     }
     metric->reason = reason;
     return reason;
-  }
-
-  static std::string OneLine(const absl::Status& status) {
-    std::string text(status.message());
-    std::ranges::replace(text, '\n', ' ');
-    return text;
   }
 
   // True if its samples also read the first group, which spares a counter and a clock.

@@ -102,8 +102,8 @@ absl::StatusOr<Event> FromIbs(std::uint32_t type, std::optional<Rate> rate,
   operation.config2 = operation.exclude_kernel = operation.exclude_hv = has_filter ? 1 : 0;
   if (!has_filter && machine.paranoid_level > 1 && machine.TryOpen(operation) == EACCES) {
     return Unavailable(
-        "this kernel cannot keep IBS to user mode, so it needs kernel.perf_event_paranoid=1 or a "
-        "kernel with IBS's swfilt");
+        "this kernel cannot keep IBS to user mode, so it needs kernel.perf_event_paranoid=1 and "
+        "Linux 6.2, or a kernel with IBS's swfilt");
   }
   return Opened({{{operation}, 0, Source::Format::kAnyOperation, /*is_polled=*/!has_filter}}, "IBS",
                 machine);

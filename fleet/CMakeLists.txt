@@ -11,7 +11,7 @@ target_include_directories(fleet SYSTEM PRIVATE ${curl_INCLUDE_DIR})
 
 add_library(agent STATIC
   agent/agent.cc agent/code_files.cc agent/counter_plan.cc agent/cpu_events.cc agent/digest.cc
-  agent/digest_cache.cc agent/digest_helper.cc agent/errands.cc agent/governor.cc agent/health.cc
+  agent/digest_cache.cc agent/digester.cc agent/errands.cc agent/governor.cc agent/health.cc
   agent/inspection.cc agent/job_ids.cc agent/processes.cc agent/stack_namer.cc
   agent/stolen_time.cc agent/tallier.cc)
 target_link_libraries(agent

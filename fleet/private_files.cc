@@ -6,24 +6,12 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
-#include <sstream>
+
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
 namespace fs = std::filesystem;
-
-Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
-
-bool Descriptor::WriteAll(std::string_view bytes) const {
-  for (ssize_t wrote = 0; !bytes.empty(); bytes.remove_prefix(wrote)) {
-    wrote = write(number_, bytes.data(), bytes.size());
-    if (wrote <= 0) return false;
-  }
-  return true;
-}
 
 absl::Status MakePrivateDirectory(const fs::path& path) {
   std::error_code ignored;
@@ -37,6 +25,15 @@ absl::Status MakePrivateDirectory(const fs::path& path) {
                     "state_directory in the settings.",
                     path.string(), std::strerror(errno)));
   }
+  struct stat link {};
+  lstat(plain.c_str(), &link);
+  for (const uid_t owner : {status.st_uid, link.st_uid}) {
+    if (owner == geteuid() || owner == 0) continue;
+    return absl::PermissionDeniedError(
+        fmt::format("{} belongs to user {}, who could plant or remove files there.\nRun the agent "
+                    "as that user, or name a directory of your own.",
+                    path.string(), owner));
+  }
   if ((status.st_mode & S_IWOTH) == 0) return absl::OkStatus();
   return absl::PermissionDeniedError(fmt::format(
       "any user can write to {}, and so plant or remove files there.\nName a directory of your own "
@@ -48,7 +45,7 @@ absl::Status ReplaceFile(const fs::path& path, std::string_view content, bool is
                          unsigned mode) {
   const fs::path partial = fs::path(path).concat(".partial");
   unlink(partial.c_str());
-  const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const os::Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (file.is_open() && file.WriteAll(content) && fchmod(file.get(), mode) == 0 &&
       (!is_durable || fsync(file.get()) == 0) && rename(partial.c_str(), path.c_str()) == 0) {
     return absl::OkStatus();
@@ -58,12 +55,6 @@ absl::Status ReplaceFile(const fs::path& path, std::string_view content, bool is
                   std::strerror(errno)));
   unlink(partial.c_str());
   return failure;
-}
-
-std::string ContentOf(const fs::path& path) {
-  std::ostringstream content;
-  content << std::ifstream(path).rdbuf();
-  return std::move(content).str();
 }
 
 }  // namespace stallprof::fleet

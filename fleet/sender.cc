@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "fleet/private_files.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
@@ -30,7 +30,7 @@ Sender::Sender(std::unique_ptr<Store> store, std::size_t number, Spool& spool,
 absl::Status Sender::SendAll() {
   absl::Status status = delivery_.Prepare();
   for (std::optional<std::int64_t> next; status.ok() && (next = spool_.Next(number_));) {
-    const absl::StatusOr<Batch> batch = Batch::Unpack(ContentOf(spool_.PathOf(*next)));
+    const absl::StatusOr<Batch> batch = Batch::Unpack(os::ContentOf(spool_.PathOf(*next)));
     if (absl::IsDataLoss(batch.status())) {
       if (spool_.Next(number_) == next)
         log_(fmt::format("{} is damaged, and is dropped.", spool_.PathOf(*next).string()));

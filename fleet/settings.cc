@@ -8,8 +8,8 @@
 #include <functional>
 #include <map>
 
-#include "collect/job.h"
 #include "events/toml_file.h"
+#include "os/environment.h"
 #include "recording/launch.h"
 
 namespace stallprof::fleet {
@@ -21,13 +21,9 @@ using events::TomlField;
 constexpr const char* kSystemSettings = "/etc/stallprof/agent.toml";
 
 fs::path DefaultDirectory() {
-  const std::string state = collect::ProcessEnvironment("XDG_STATE_HOME").value_or("");
-  const std::string home = collect::ProcessEnvironment("HOME").value_or("");
-  if (state.starts_with('/')) return fs::path(state) / "stallprof";
-  if (access("/var/lib/stallprof", W_OK) == 0 || geteuid() == 0 || !home.starts_with('/')) {
-    return "/var/lib/stallprof";
-  }
-  return fs::path(home) / ".local/state/stallprof";
+  constexpr const char* kOfTheService = "/var/lib/stallprof";
+  if (access(kOfTheService, W_OK) == 0 || geteuid() == 0) return kOfTheService;
+  return os::UserDirectory("XDG_STATE_HOME", ".local/state").value_or(kOfTheService);
 }
 
 absl::Status ReadSettingsFile(const fs::path& path, Settings& settings) {

@@ -6,6 +6,7 @@
 
 #include "fleet/private_files.h"
 #include "fleet/tables.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -19,7 +20,7 @@ constexpr const char* kDroppedFile = "dropped";
 
 Spool::Spool(fs::path directory, std::int64_t most_bytes, std::size_t stores)
     : directory_(std::move(directory)), most_bytes_(most_bytes), delivered_(stores) {
-  figures_.dropped = NumberOf(ContentOf(directory_ / kDroppedFile));
+  figures_.dropped = NumberOf(os::ContentOf(directory_ / kDroppedFile));
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory_, error)) {
     const std::int64_t number = NumberOf(entry.path().stem().string());

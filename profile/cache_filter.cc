@@ -15,6 +15,22 @@ double LeastPoissonMean(double count) {
   return count * std::pow(1 - 1 / (9 * count) - 3.09 / (3 * std::sqrt(count)), 3);
 }
 
+// A short run has too few samples to meet twice in a line, but they do in a page. The share of
+// the accesses that go to pages not seen yet is about that of the samples alone in theirs (Good).
+bool PagesFit(std::span<const RecoveredUse> uses, std::uint64_t cache_bytes) {
+  constexpr std::uint64_t kPageBytes = 4096;
+  constexpr std::ptrdiff_t kFewestSamples = 20;
+  absl::flat_hash_map<std::uint64_t, int> by_page;
+  for (const RecoveredUse& use : uses) {
+    if (use.address_is_exact) ++by_page[use.address / kPageBytes];
+  }
+  const auto exact = std::ranges::count(uses, true, &RecoveredUse::address_is_exact);
+  const auto alone =
+      std::ranges::count_if(by_page, [](const auto& page) { return page.second == 1; });
+  return exact >= kFewestSamples && alone <= exact / 10 &&
+         by_page.size() * kPageBytes <= cache_bytes / 2;
+}
+
 void FilterByFootprint(std::span<RecoveredUse> uses, std::uint64_t cache_bytes) {
   absl::flat_hash_map<std::uint64_t, double> by_line;
   double exact = 0;
@@ -36,9 +52,10 @@ void FilterByFootprint(std::span<RecoveredUse> uses, std::uint64_t cache_bytes) 
   }
   // n samples over L lines make n (n - 1) / 2L pairs, and a few come by chance. Without three
   // pairs to go by, a few stray samples follow the hot lines.
-  const bool rest_fits = pairs >= 3
+  const bool lines_fit = pairs >= 3
                              ? count * (count - 1) / (2 * LeastPoissonMean(pairs)) <= cache_lines
                              : exact > 0 && count <= exact / 20;
+  const bool rest_fits = lines_fit || PagesFit(uses, cache_bytes);
   const bool all_fits = rest_fits && 2 * exact >= static_cast<double>(uses.size());
   for (RecoveredUse& use : uses) {
     if (use.address_is_exact ? rest_fits || by_line[use.address / kLineBytes] >= hot : all_fits) {

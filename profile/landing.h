@@ -9,6 +9,7 @@
 
 #include "binary/code/architecture.h"
 #include "binary/code/landing.h"
+#include "os/errors.h"
 #include "recording/launch.h"
 
 namespace stallprof::profile {
@@ -27,12 +28,10 @@ inline binary::Landing LandingOf(const recording::Launch& launch) {
 
 inline std::optional<std::string> LandingNote(const recording::Launch& launch) {
   if (const absl::Status decoder = CheckDecoder(launch); !decoder.ok()) {
-    std::string message(decoder.message());
-    std::ranges::replace(message, '\n', ' ');
     return fmt::format(
         "AArch64 code was not decoded, so there are no loops and no addresses from timer samples: "
         "{} Then delete profile.db.",
-        message);
+        os::OneLine(decoder));
   }
   const auto [landing, basis] = AssumedBy(launch);
   if (launch.imported ||

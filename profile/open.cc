@@ -5,9 +5,12 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
+#include "os/environment.h"
 #include "recording/launch.h"
 
 namespace stallprof::profile {
@@ -21,18 +24,31 @@ absl::StatusOr<Profile> LoadFile(const fs::path& path) {
 }
 
 std::optional<fs::path> CachedProfilePath(const fs::path& directory) {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache = cache != nullptr && *cache == '/';
-  if (!has_cache && (home == nullptr || *home != '/')) return std::nullopt;
+  const std::optional<fs::path> cache = os::UserDirectory("XDG_CACHE_HOME", ".cache");
+  if (!cache) return std::nullopt;
   struct stat job {};
   stat((directory / recording::kJobFile).c_str(), &job);
   std::error_code ignored;
   const std::string key = fmt::format("{} {}.{}", fs::canonical(directory, ignored).string(),
                                       job.st_mtim.tv_sec, job.st_mtim.tv_nsec);
-  return (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "stallprof" /
-         fmt::format("{:016x}.db", XXH3_64bits(key.data(), key.size()));
+  return *cache / fmt::format("{:016x}.db", XXH3_64bits(key.data(), key.size()));
 }
+
+// Its profiles can all be built again, so those of a month ago make room.
+void PrepareCache(const fs::path& cache) {
+  std::error_code ignored;
+  fs::create_directories(cache, ignored);
+  fs::permissions(cache, fs::perms::owner_all, ignored);
+  const fs::file_time_type stale = fs::file_time_type::clock::now() - std::chrono::days(30);
+  for (const fs::directory_entry& entry : fs::directory_iterator(cache, ignored)) {
+    if (entry.path().extension() == ".db" && entry.last_write_time(ignored) < stale) {
+      fs::remove(entry, ignored);
+    }
+  }
+}
+
+// The process's id and a random part follow.
+std::string PartialPrefix() { return fmt::format(".partial-{}-", recording::HostName()); }
 
 absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress& progress) {
   const absl::StatusOr<RunFiles> files = ListRunFiles(directory);
@@ -56,6 +72,7 @@ absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress&
     if (is_current || absl::IsFailedPrecondition(profile.status())) return profile;
   }
   for (const fs::path& place : places) {
+    if (place != places[0]) PrepareCache(place.parent_path());
     absl::Status built = WriteProfileFile(
         place, [&](Database& database) { return BuildProfile(*files, database, progress); });
     if (built.ok()) return LoadFile(place);
@@ -68,21 +85,41 @@ absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress&
 
 }  // namespace
 
+void RemoveAbandonedProfiles(const fs::path& directory) {
+  const std::string prefix = PartialPrefix();
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(prefix) &&
+        !recording::ProcessStartTicks(std::atoi(&name[prefix.size()]))) {
+      fs::remove_all(entry, ignored);
+    }
+  }
+}
+
 absl::Status WriteProfileFile(const fs::path& path,
                               absl::FunctionRef<absl::Status(Database&)> fill) {
+  const fs::path directory = fs::absolute(path).parent_path();
+  const auto unwritable = [&path](const std::string& cause) {
+    return absl::UnavailableError(fmt::format(
+        "cannot write {}: {}.\nChoose a writable place with room.", path.string(), cause));
+  };
   std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  const fs::path partial = fs::absolute(path).replace_filename(
-      fmt::format(".{}.{}.{}", path.filename().string(), recording::HostName(), getpid()));
-  fs::remove(partial, error);
+  fs::create_directories(directory, error);
+  RemoveAbandonedProfiles(directory);
+  // SQLite would follow a link that another user had put in its way, so it works where none can.
+  std::string place = directory / fmt::format("{}{}-XXXXXX", PartialPrefix(), getpid());
+  if (mkdtemp(place.data()) == nullptr) return unwritable(std::strerror(errno));
+  const fs::path partial = fs::path(place) / kProfileFile;
   absl::Status status;
   {
     Database database(partial, Database::Mode::kCreate);
-    status = fill(database);
+    status = database.status().ok() ? fill(database) : database.status();
+    if (!database.status().ok()) status = unwritable(std::string(database.status().message()));
   }
   if (status.ok()) fs::rename(partial, path, error);
-  if (status.ok() && error) status = absl::UnavailableError(error.message());
-  fs::remove(partial, error);
+  if (status.ok() && error) status = unwritable(error.message());
+  fs::remove_all(place, error);
   return status;
 }
 
@@ -97,14 +134,15 @@ absl::StatusOr<Profile> OpenProfile(const fs::path& path, const Progress& progre
 }
 
 absl::StatusOr<fs::path> NewestRun(const fs::path& directory) {
-  std::optional<std::pair<fs::file_time_type, fs::path>> newest;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    const fs::file_time_type started =
-        fs::last_write_time(entry.path() / recording::kJobFile, error);
-    if (error || (newest && started < newest->first)) continue;
+  std::optional<std::pair<std::tuple<bool, std::time_t, long>, fs::path>> newest;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
+    struct stat job {};
+    if (stat((entry.path() / recording::kJobFile).c_str(), &job) != 0) continue;
+    const std::tuple rank(job.st_uid == geteuid(), job.st_mtim.tv_sec, job.st_mtim.tv_nsec);
+    if (newest && rank < newest->first) continue;
     const absl::StatusOr<RunFiles> files = ListRunFiles(entry.path());
-    if (files.ok() && !files->launches.empty()) newest = {started, entry.path().lexically_normal()};
+    if (files.ok() && !files->launches.empty()) newest = {rank, entry.path().lexically_normal()};
   }
   if (newest) return newest->second;
   return absl::NotFoundError(

@@ -13,6 +13,9 @@ namespace stallprof::profile {
 
 constexpr const char* kProfileFile = "profile.db";
 
+// What a process of this host left there when it was ended in WriteProfileFile.
+void RemoveAbandonedProfiles(const std::filesystem::path& directory);
+
 // Readers, on any host, see the old file or the whole new one.
 absl::Status WriteProfileFile(const std::filesystem::path& path,
                               absl::FunctionRef<absl::Status(Database&)> fill);
@@ -22,7 +25,7 @@ absl::Status WriteProfileFile(const std::filesystem::path& path,
 absl::StatusOr<Profile> OpenProfile(const std::filesystem::path& path,
                                     const Progress& progress = {});
 
-// Of the runs in `directory`, the one that started last.
+// Of the runs in `directory`, the one that started last; another user's only if there is no other.
 absl::StatusOr<std::filesystem::path> NewestRun(const std::filesystem::path& directory);
 
 // Returns when `ranks` launchers have recorded their program's end, or after `patience`.

@@ -11,6 +11,7 @@ test_packages=(
   binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev
   libomp-dev mpich openmpi-bin openssl otf2-tools procps protobuf-compiler python3 python3-pandas
   python3-selenium sqlite3 strace xz-utils zstd
+  dpkg-dev environment-modules file groff-base pkgconf zsh
 )
 command -v npm >/dev/null || test_packages+=(npm)
 # On AArch64 the machine's own compiler goes by the same name.
@@ -25,6 +26,7 @@ bench_packages=(
   slurm-client slurmctld slurmd
 )
 lint_packages=(clang-format clang-tidy flake8 git libbenchmark-dev mypy shellcheck)
+sanitizer_packages=(clang libclang-rt-dev libgmock-dev libgtest-dev llvm python3)
 emulated_pmu_packages=(cpio g++-aarch64-linux-gnu qemu-system-arm)
 
 install_missing() {
@@ -52,4 +54,11 @@ install_missing() {
 # Takes further arguments for CMake.
 configure() {
   cmake -S . -B build -G Ninja --log-level=WARNING "$@"
+}
+
+# With clang, into build/sanitized.
+configure_sanitized() {
+  CC=clang CXX=clang++ configure -B build/sanitized -DCMAKE_BUILD_TYPE=Checked \
+    -DSTALLPROF_SANITIZE=address,undefined,fuzzer-no-link \
+    -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -DNDEBUG" -DCMAKE_C_FLAGS=-O2
 }

@@ -9,13 +9,12 @@
 #include <cstdlib>
 
 #include "binary/elf_file.h"
+#include "os/environment.h"
 
 namespace stallprof::simulate {
 
 absl::StatusOr<Engine> FindEngine(const collect::Program& program) {
-  const absl::StatusOr<std::filesystem::path> sampler = collect::FindSamplerLibrary();
-  if (!sampler.ok()) return sampler.status();
-  const std::filesystem::path directory = sampler->parent_path() / "valgrind";
+  const std::filesystem::path directory = os::OwnFile("valgrind");
   if (access((directory / "stallprof-amd64-linux").c_str(), X_OK) != 0) {
     return absl::FailedPreconditionError(
         "this stallprof was built without its Valgrind tool, which is for x86-64 only.\nInstall "

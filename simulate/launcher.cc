@@ -19,6 +19,7 @@
 #include "collect/clocks.h"
 #include "collect/run_directory.h"
 #include "collect/signal_relay.h"
+#include "os/environment.h"
 #include "simulate/connection.h"
 #include "simulate/engine.h"
 #include "simulate/rules/name_check.h"
@@ -37,10 +38,9 @@ class Door {
  public:
   Door() {
     sockaddr_un address{.sun_family = AF_UNIX};
-    for (std::string name : {collect::ProcessEnvironment("TMPDIR").value_or(""), {"/tmp"}}) {
+    for (std::string name : {os::TemporaryRoot().string(), {"/tmp"}}) {
       name += "/stallprof-XXXXXX";
-      if (name.size() + 2 >= sizeof address.sun_path || name.rfind('/') == 0 || name[0] != '/' ||
-          mkdtemp(name.data()) == nullptr) {
+      if (name.size() + 2 >= sizeof address.sun_path || mkdtemp(name.data()) == nullptr) {
         continue;
       }
       path_ = name + "/s";
@@ -228,7 +228,7 @@ void WarnOfUnmetNames(const Plan& plan, NameSet met, Host& host) {
 
 absl::StatusOr<collect::LaunchResult> Start(const Request& request, const Engine& engine,
                                             Plan& plan, const Listeners& listeners) {
-  const collect::Job job = collect::FindJob(collect::ProcessEnvironment);
+  const collect::Job job = collect::FindJob(os::Variable);
   recording::Launch launch =
       collect::DescribeLaunch({.command = request.command, .track_heap = false, .budget = 0}, job);
   PlanEvents(plan, launch);

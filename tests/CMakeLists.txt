@@ -57,6 +57,19 @@ gtest_discover_tests(diagnose_tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(fuzz)
 
+# The ring is a header alone, so this has all of it instrumented. Older ThreadSanitizers cannot
+# start where addresses are as random as newer kernels make them.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fsanitize=thread has_thread_sanitizer)
+find_program(setarch setarch)
+if(has_thread_sanitizer AND setarch AND NOT STALLPROF_SANITIZE)
+  add_executable(ring_races recording/recording_test.cc)
+  target_compile_options(ring_races PRIVATE -O1 -fsanitize=thread)
+  target_link_libraries(ring_races
+    PRIVATE recording GTest::gmock GTest::gtest_main -fsanitize=thread)
+  add_test(NAME Ring.HasNoDataRace COMMAND ${setarch} -R $<TARGET_FILE:ring_races> --gtest_filter=Ring.*)
+endif()
+
 add_library(walker_oracle MODULE unwind/oracle.cc)
 target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS})
 

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <optional>
 
+#include "os/environment.h"
+
 namespace stallprof::binary {
 namespace {
 
@@ -32,8 +34,7 @@ std::string_view Describe(Landing landing) {
 }
 
 absl::StatusOr<std::string> ReadLandingSetting() {
-  const char* variable = std::getenv(kLandingVariable);
-  std::string setting = variable == nullptr ? "" : variable;
+  std::string setting = os::Variable(kLandingVariable).value_or("");
   if (setting.empty() || Parse(setting)) return setting;
   return absl::InvalidArgumentError(fmt::format(
       "{} is \"{}\", which is not one of {}.\nUnset it, and `stallprof doctor --self-test` says "

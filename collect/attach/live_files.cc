@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "os/files.h"
+
 namespace stallprof::collect::attach {
 namespace {
 
@@ -49,21 +51,17 @@ std::string AsLoaded(const std::string& path, const struct stat& file) {
 absl::Status Copy(const LocalBinary& binary) {
   std::error_code ignored;
   fs::create_directories(fs::path(binary.copy_path).parent_path(), ignored);
-  const int descriptor =
-      open(binary.copy_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  std::span<const std::uint8_t> rest = binary.elf->WholeFile();
-  for (ssize_t wrote = 0; descriptor >= 0 && !rest.empty(); rest = rest.subspan(wrote)) {
-    wrote = write(descriptor, rest.data(), rest.size());
-    if (wrote <= 0) break;
-  }
-  const int error = errno;
-  if (descriptor >= 0) {
+  const os::Descriptor copy(
+      open(binary.copy_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const std::span<const std::uint8_t> whole = binary.elf->WholeFile();
+  if (copy.is_open() &&
+      copy.WriteAll({reinterpret_cast<const char*>(whole.data()), whole.size()})) {
     const timespec modified{static_cast<time_t>(binary.modified_ns / 1'000'000'000),
                             static_cast<long>(binary.modified_ns % 1'000'000'000)};
-    futimens(descriptor, std::array{modified, modified}.data());
-    close(descriptor);
+    futimens(copy.get(), std::array{modified, modified}.data());
+    return absl::OkStatus();
   }
-  if (rest.empty()) return absl::OkStatus();
+  const int error = errno;
   fs::remove(binary.copy_path, ignored);
   return absl::UnavailableError(
       fmt::format("cannot write {}: {}", binary.copy_path, std::strerror(error)));

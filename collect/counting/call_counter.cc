@@ -7,8 +7,8 @@
 #include <map>
 #include <numeric>
 
-#include "collect/job.h"
 #include "collect/program.h"
+#include "os/environment.h"
 
 namespace stallprof::collect {
 namespace {
@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<CallCounter>> CallCounter::Prepare(
         "cannot count {} functions: the limit is {}.\nName fewer.", entries->size(), kMostEntries));
   }
   std::unique_ptr<CallCounter> counter(new CallCounter(*std::move(entries), budget));
-  if (ProcessEnvironment("STALLPROF_COUNT_BY") != "breakpoint") {
+  if (os::Variable("STALLPROF_COUNT_BY") != "breakpoint") {
     counter->descriptors_ = counter->uprobes_.Open(counter->entries_);
   }
   // A uprobe steps over most instructions, which takes the same trap as a breakpoint.

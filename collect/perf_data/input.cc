@@ -12,7 +12,8 @@
 #include <cstring>
 #include <utility>
 
-#include "collect/job.h"
+#include "os/environment.h"
+#include "os/files.h"
 
 namespace stallprof::collect::perf_data {
 namespace {
@@ -25,15 +26,6 @@ absl::Status Unreadable(int error) {
       "{}.\n{}", std::strerror(error),
       error == EACCES ? "perf lets only the user who recorded it read it: ask them for a copy."
                       : "Name a file that `perf record` wrote, or - for standard input."));
-}
-
-bool WriteAll(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t wrote = write(descriptor, bytes.data(), bytes.size());
-    if (wrote < 0 && errno != EINTR) return false;
-    bytes.remove_prefix(std::max<ssize_t>(wrote, 0));
-  }
-  return true;
 }
 
 }  // namespace
@@ -111,17 +103,17 @@ bool Input::Skip(std::uint64_t count) {
 
 void Input::MakeSeekable() {
   if (file_bytes_) return;
-  const std::string directory = ProcessEnvironment("TMPDIR").value_or("/tmp");
+  const std::string directory = os::TemporaryRoot();
   std::string name = directory + "/stallprof-XXXXXX";
-  const int copy = mkostemp(name.data(), O_CLOEXEC);
-  bool copied = copy >= 0 && unlink(name.c_str()) == 0;
-  while (copied && !Peek(1).empty()) copied = WriteAll(copy, unread_) && Skip(unread_.size());
+  os::Descriptor copy(mkostemp(name.data(), O_CLOEXEC));
+  bool copied = copy.is_open() && unlink(name.c_str()) == 0;
+  while (copied && !Peek(1).empty()) copied = copy.WriteAll(unread_) && Skip(unread_.size());
   if (!copied) {
     status_ = absl::UnavailableError(
         fmt::format("it cannot be copied to {}: {}.\nName the file itself, or set TMPDIR.",
                     directory, std::strerror(errno)));
   }
-  close(std::exchange(descriptor_, copy));
+  close(std::exchange(descriptor_, copy.Release()));
   file_bytes_ = offset_;
   Seek(0);
 }

@@ -17,6 +17,8 @@
 #include "fleet/agent/governor.h"
 #include "fleet/agent/stolen_time.h"
 #include "fleet/agent/tallier.h"
+#include "fleet/private_files.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -41,7 +43,7 @@ absl::StatusOr<std::optional<unsigned>> UidOf(const std::string& user) {
       fmt::format("there is no user called {}.\nGive a name that `id` knows, or a UID.", user));
 }
 
-absl::StatusOr<Descriptor> ClaimStateDirectory(const Settings& settings) {
+absl::StatusOr<os::Descriptor> ClaimStateDirectory(const Settings& settings) {
   const std::filesystem::path& directory = settings.state_directory;
   absl::Status status;
   for (const std::string& store : settings.stores) {
@@ -51,15 +53,22 @@ absl::StatusOr<Descriptor> ClaimStateDirectory(const Settings& settings) {
     if (status.ok()) status = MakePrivateDirectory(directory / part);
   }
   if (!status.ok()) return status;
-  Descriptor lock(open((directory / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  os::Descriptor lock(
+      open((directory / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (lock.is_open() && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno != EWOULDBLOCK) {
+    return absl::UnavailableError(fmt::format(
+        "cannot lock {}: {}.\nThe state_directory must be on a local disk, and all in it the "
+        "agent's own.",
+        (directory / "lock").string(), std::strerror(errno)));
+  }
   return absl::AlreadyExistsError(fmt::format(
       "another agent is using {}.\nStop it, or give this one another --store or state_directory.",
       directory.string()));
 }
 
 // Before any thread starts. Its memory holds parts of users' stacks, so it leaves no core dump.
-Descriptor PrepareProcess() {
+os::Descriptor PrepareProcess() {
   umask(077);
   mallopt(M_ARENA_MAX, 1);
   const rlimit no_core{};
@@ -79,7 +88,7 @@ Descriptor PrepareProcess() {
     if (number != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&stops, number);
   }
   sigprocmask(SIG_BLOCK, &stops, nullptr);
-  return Descriptor(signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK));
+  return os::Descriptor(signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
 CounterPlan OpenCounters(const Settings& settings, CpuEvents& events, const Log& log) {
@@ -117,7 +126,7 @@ class Agent {
     }
   }
 
-  void Run(const Descriptor& signals, std::optional<std::int64_t> duration_ns) {
+  void Run(const os::Descriptor& signals, std::optional<std::int64_t> duration_ns) {
     const std::uint64_t start_ns = reviewed_ns_ = saved_ns_ = collect::MonotonicNow();
     std::int64_t period = UnixSeconds() / settings_.send_every;
     SetCounters(start_ns);
@@ -255,7 +264,7 @@ absl::Status RunAgent(const Settings& settings, std::optional<std::int64_t> dura
                       const Log& log) {
   const absl::StatusOr<std::optional<unsigned>> uid = UidOf(settings.user);
   if (!uid.ok()) return uid.status();
-  const Descriptor signals = PrepareProcess();
+  const os::Descriptor signals = PrepareProcess();
   std::vector<std::unique_ptr<Store>> stores;
   for (const std::string& place : settings.stores) {
     absl::StatusOr<std::unique_ptr<Store>> store = StoreAt(place, settings);
@@ -264,7 +273,7 @@ absl::Status RunAgent(const Settings& settings, std::optional<std::int64_t> dura
   }
   CpuEvents events;
   if (absl::Status opened = events.Open(settings); !opened.ok()) return opened;
-  const absl::StatusOr<Descriptor> lock = ClaimStateDirectory(settings);
+  const absl::StatusOr<os::Descriptor> lock = ClaimStateDirectory(settings);
   if (!lock.ok()) return lock.status();
   for (std::size_t i = 0; i < stores.size(); ++i) {
     absl::Status prepared =

@@ -6,6 +6,7 @@
 
 #include "collect/clocks.h"
 #include "collect/perf_data/mapped_file.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -35,14 +36,14 @@ std::shared_ptr<const Digest> Search(DigestCache& cache, const FileKey& key,
   }
   ways.push_back(key.path);
   for (const std::string& way : ways) {
-    const Descriptor place(open(way.c_str(), O_PATH | O_CLOEXEC));
+    const os::Descriptor place(open(way.c_str(), O_PATH | O_CLOEXEC));
     struct stat status {};
     if (!place.is_open() || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
         !collect::perf_data::MappedFile{.inode = key.inode}.HasInodeOf(status)) {
       continue;
     }
-    const Descriptor file(open(fmt::format("/proc/self/fd/{}", place.get()).c_str(),
-                               O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const os::Descriptor file(open(fmt::format("/proc/self/fd/{}", place.get()).c_str(),
+                                   O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (file.is_open()) return cache.Of(file, status, uid);
   }
   return nullptr;

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "events/source.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::size_t kLargestRingBytes = std::size_t{4} << 20;
 constexpr std::size_t kLargestSnapshotBytes = 64'000;
 
 // A directory under a cgroup mount, or a path as /proc/PID/cgroup has it.
-Descriptor OpenCgroup(const std::string& path) {
+os::Descriptor OpenCgroup(const std::string& path) {
   std::vector<std::string> places;
   if (std::FILE* mounts = setmntent("/proc/self/mounts", "re")) {
     while (const mntent* mount = getmntent(mounts)) {
@@ -33,18 +34,18 @@ Descriptor OpenCgroup(const std::string& path) {
   }
   places.push_back(path);
   for (const std::string& place : places) {
-    Descriptor directory(open(place.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    os::Descriptor directory(open(place.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (directory.is_open()) return directory;
   }
-  return Descriptor();
+  return os::Descriptor();
 }
 
 absl::Status SamplingRefusal(int error, const Settings& settings) {
   if (error == EACCES || error == EPERM) {
     return absl::PermissionDeniedError(
         "the agent may not sample whole CPUs.\nRun it as root or with CAP_PERFMON, as its systemd "
-        "unit "
-        "does. For a program of your own, use `stallprof run` or `stallprof attach`.");
+        "unit does; before Linux 5.8 that takes CAP_SYS_ADMIN. For a program of your own, use "
+        "`stallprof run` or `stallprof attach`.");
   }
   if (!settings.cgroup.empty() && (error == EBADF || error == ENOENT)) {
     return absl::NotFoundError(fmt::format(
@@ -63,13 +64,13 @@ std::string TextIn(events::Words words) {
 
 }  // namespace
 
-Descriptor CpuEvents::OpenOn(const collect::attach::Rings::Ring& ring, const perf_event_attr& event,
-                             int leader) const {
-  Descriptor opened(collect::attach::OpenPerfEvent(event, cgroup_.get(), ring.cpu, leader,
-                                                   cgroup_.is_open() ? PERF_FLAG_PID_CGROUP : 0));
+os::Descriptor CpuEvents::OpenOn(const collect::attach::Rings::Ring& ring,
+                                 const perf_event_attr& event, int leader) const {
+  os::Descriptor opened(collect::attach::OpenPerfEvent(
+      event, cgroup_.get(), ring.cpu, leader, cgroup_.is_open() ? PERF_FLAG_PID_CGROUP : 0));
   const bool writes = opened.is_open() && event.sample_period != 0;
   return writes && ioctl(opened.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor) != 0
-             ? Descriptor()
+             ? os::Descriptor()
              : std::move(opened);
 }
 
@@ -92,7 +93,8 @@ absl::Status CpuEvents::Open(const Settings& settings) {
   if (!settings.cgroup.empty() && !(cgroup_ = OpenCgroup(settings.cgroup)).is_open()) {
     return SamplingRefusal(ENOENT, settings);
   }
-  if (!Descriptor(collect::attach::OpenPerfEvent(collect::attach::IdleEvent(), 0, -1)).is_open()) {
+  if (!os::Descriptor(collect::attach::OpenPerfEvent(collect::attach::IdleEvent(), 0, -1))
+           .is_open()) {
     return SamplingRefusal(errno, Settings());
   }
   absl::Status status =
@@ -128,7 +130,7 @@ bool CpuEvents::AddGroup(const std::vector<perf_event_attr>& counters) {
 
 void CpuEvents::SetPeriod(std::uint64_t period_ns) {
   if (std::exchange(period_ns_, period_ns) == period_ns) return;
-  for (const Descriptor& clock : clocks_) ioctl(clock.get(), PERF_EVENT_IOC_PERIOD, &period_ns);
+  for (const os::Descriptor& clock : clocks_) ioctl(clock.get(), PERF_EVENT_IOC_PERIOD, &period_ns);
   for (const Group& group : groups_) {
     for (std::size_t i = group.size - 1; i < group.events.size(); i += group.size) {
       ioctl(group.events[i].get(), PERF_EVENT_IOC_PERIOD, &period_ns);
@@ -150,7 +152,7 @@ void CpuEvents::SetGroup(std::optional<std::size_t> group) {
 
 void CpuEvents::Stop() {
   SetGroup(std::nullopt);
-  for (const Descriptor& clock : clocks_) ioctl(clock.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const os::Descriptor& clock : clocks_) ioctl(clock.get(), PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void CpuEvents::DecodeSample(const perf_event_header& header, events::Words body) {

@@ -11,6 +11,7 @@
 #include "fleet/agent/code_files.h"
 #include "fleet/agent/stack_namer.h"
 #include "fleet/settings.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
@@ -71,7 +72,8 @@ class CpuEvents {
 
  private:
   struct Group {
-    std::vector<Descriptor> events;  // CPU by CPU, each with its leader first and its clock last.
+    std::vector<os::Descriptor>
+        events;  // CPU by CPU, each with its leader first and its clock last.
     std::size_t size = 0;
   };
   struct GroupOnCpu {
@@ -80,17 +82,17 @@ class CpuEvents {
     int last_pid = -1;
   };
 
-  Descriptor OpenOn(const collect::attach::Rings::Ring& ring, const perf_event_attr& event,
-                    int leader) const;
+  os::Descriptor OpenOn(const collect::attach::Rings::Ring& ring, const perf_event_attr& event,
+                        int leader) const;
   void Decode(const perf_event_header& header, events::Words body);
   void DecodeSample(const perf_event_header& header, events::Words body);
 
   collect::attach::Rings rings_;
-  Descriptor cgroup_;
+  os::Descriptor cgroup_;
   perf_event_attr sampling_{};
   perf_event_attr reading_{};
   std::uint64_t period_ns_ = 0;
-  std::vector<Descriptor> clocks_;
+  std::vector<os::Descriptor> clocks_;
   std::vector<Group> groups_;
   std::optional<std::size_t> counting_;
   absl::flat_hash_map<std::uint64_t, GroupOnCpu> groups_by_id_;

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #include "collect/perf_data/mapped_file.h"
-#include "fleet/agent/digest_helper.h"
+#include "fleet/agent/digester.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -42,7 +43,7 @@ std::shared_ptr<const Digest> DigestCache::Load(const std::string& name) {
   const std::lock_guard lock(mutex_);
   if (std::shared_ptr<const Digest> digest = loaded_[name].lock()) return digest;
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
-  const Descriptor file(open((directory_ / name).c_str(), O_RDONLY | O_CLOEXEC));
+  const os::Descriptor file(open((directory_ / name).c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (!file.is_open() || fstat(file.get(), &status) != 0) return nullptr;
   futimens(file.get(), nullptr);
@@ -56,15 +57,15 @@ std::shared_ptr<const Digest> DigestCache::Load(const std::string& name) {
   return digest;
 }
 
-std::string DigestCache::Make(const Descriptor& binary, const std::string& identity,
+std::string DigestCache::Make(const os::Descriptor& binary, const std::string& identity,
                               const std::string& suffix) {
   std::string name;
   std::string partial = directory_ / "partial-XXXXXX";
   bool is_new = false;
-  bool is_made = RunDigestHelper(binary, [&](const std::string& build_id) {
+  bool is_made = RunDigester(binary, [&](const std::string& build_id) {
     name = (build_id.empty() ? identity : build_id) + suffix;
     is_new = Load(name) == nullptr;
-    return Descriptor(is_new ? mkostemp(partial.data(), O_CLOEXEC) : -1);
+    return os::Descriptor(is_new ? mkostemp(partial.data(), O_CLOEXEC) : -1);
   });
   if (is_new) {
     is_made = is_made && rename(partial.c_str(), (directory_ / name).c_str()) == 0 &&
@@ -79,8 +80,8 @@ std::string DigestCache::Make(const Descriptor& binary, const std::string& ident
   return names_[identity + suffix] = is_made ? name : "";
 }
 
-std::shared_ptr<const Digest> DigestCache::Of(const Descriptor& binary, const struct stat& status,
-                                              unsigned uid) {
+std::shared_ptr<const Digest> DigestCache::Of(const os::Descriptor& binary,
+                                              const struct stat& status, unsigned uid) {
   const std::string identity = fmt::format("file-{:x}-{:x}-{:x}-{:x}", status.st_dev, status.st_ino,
                                            status.st_size, collect::perf_data::ModifiedNs(status));
   const std::string suffix = fmt::format(".{}", status.st_uid == 0 ? 0 : uid);

@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "fleet/agent/digest.h"
-#include "fleet/private_files.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
@@ -23,14 +23,14 @@ class DigestCache {
 
   // Null if the file is no binary that can be read. Anyone can forge a build ID, so a file that is
   // not root's counts only for the user who runs it.
-  std::shared_ptr<const Digest> Of(const Descriptor& binary, const struct stat& status,
+  std::shared_ptr<const Digest> Of(const os::Descriptor& binary, const struct stat& status,
                                    unsigned uid);
 
   void ReleaseMemory();
   Figures figures() const;
 
  private:
-  std::string Make(const Descriptor& binary, const std::string& identity,
+  std::string Make(const os::Descriptor& binary, const std::string& identity,
                    const std::string& suffix);
   std::shared_ptr<const Digest> Load(const std::string& name);
   void Prune();

@@ -4,9 +4,11 @@
 
 #include <thread>
 
+#include "os/files.h"
+
 namespace stallprof::fleet {
 
-Errands::Errands() { shared_->wakeup = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
+Errands::Errands() { shared_->wakeup = os::Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
 bool Errands::Start(std::function<Sequel()> errand) {
   constexpr int kMostOut = 256;

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "fleet/private_files.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
@@ -27,7 +27,7 @@ class Errands {
 
  private:
   struct Shared {
-    Descriptor wakeup;
+    os::Descriptor wakeup;
     std::mutex mutex;
     std::vector<Sequel> sequels;
   };

@@ -9,9 +9,9 @@
 
 #include <cstring>
 
-#include "fleet/private_files.h"
 #include "fleet/store/http_client.h"
 #include "fleet/store/store.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -69,7 +69,7 @@ absl::StatusOr<std::string> ReadCredentials(const std::filesystem::path& path) {
   if ((status.st_mode & S_IRWXO) != 0)
     return refusal("any user may read it", "Run `chmod 600` on it.");
   const std::string content =
-      S_ISREG(status.st_mode) && status.st_size < 4096 ? ContentOf(path) : "";
+      S_ISREG(status.st_mode) && status.st_size < 4096 ? os::ContentOf(path) : "";
   std::string line(absl::StripAsciiWhitespace(absl::StripPrefix(content, "\xef\xbb\xbf")));
   if (!absl::StrContains(line, ':') || std::ranges::any_of(line, absl::ascii_iscntrl)) {
     return refusal("they are not in the right form", kForm);
@@ -225,13 +225,17 @@ class ClickHouse : public Store {
         reply->body.substr(0, std::min<std::size_t>(reply->body.find('\n'), 300));
     // ClickHouse's codes for a missing table or database, and for a user who is not let in.
     const std::int64_t code = cause.starts_with("Code: ") ? NumberOf(cause.substr(6)) : 0;
+    constexpr std::int64_t kAccessDenied = 497;
     const bool is_refused =
         reply->code == 401 || reply->code == 403 || (code >= 192 && code <= 195) || code == 516;
     return absl::Status(
         code == 60 || code == 81 ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
-        fmt::format("{} answered {}: {}\n{}", server, reply->code, cause,
-                    is_refused ? "Check the credentials_file of the settings."
-                               : "See the server's log, and check that all shards are up."));
+        fmt::format(
+            "{} answered {}: {}\n{}", server, reply->code, cause,
+            code == kAccessDenied
+                ? "Grant that to the account. The manual's page on clusters lists what it needs."
+            : is_refused ? "Check the credentials_file of the settings."
+                         : "See the server's log, and check that all shards are up."));
   }
 
   ServerUrl url_;

@@ -8,6 +8,7 @@
 #include "fleet/private_files.h"
 #include "fleet/store/sqlite_functions.h"
 #include "fleet/store/store.h"
+#include "os/files.h"
 #include "profile/database.h"
 
 namespace stallprof::fleet {
@@ -41,7 +42,7 @@ class Embedded : public Store {
 
   absl::Status CreateTables() override {
     if (absl::Status made = MakePrivateDirectory(path_.parent_path()); !made.ok()) return made;
-    const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    const os::Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     std::string sql = "BEGIN IMMEDIATE;";
     for (const StoreTable* table : StoreTables()) {
       sql += fmt::format("CREATE TABLE IF NOT EXISTS {} (", table->name);

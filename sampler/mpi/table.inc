@@ -170,7 +170,7 @@ PLAIN(Comm_spawn_multiple,          9,  kMpiOther,       Time,               kBl
 PLAIN(Comm_free,                    1,  kMpiOther,       FreeCommunicator,   kBlocking)
 PLAIN(Comm_disconnect,              1,  kMpiOther,       FreeCommunicator,   kBlocking)
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 PLAIN(Barrier_init,                 3,  kCollective,     Barrier,            kPersistent)
 LARGE(Isendrecv,                    12, kPointToPoint,   SendReceive,        kStarting)
 LARGE(Isendrecv_replace,            9,  kPointToPoint,   SendReceiveInPlace, kStarting)

@@ -125,9 +125,15 @@ constexpr int ArityOf(int (* /*function*/)(Arguments...)) {
 #define PLAIN(name, ...) WRAP(name, , __VA_ARGS__)
 #if MPI_VERSION >= 4
 #define LARGE(name, ...) WRAP(name, , __VA_ARGS__) WRAP(name, _c, __VA_ARGS__)
-#define SINCE_4(...) __VA_ARGS__
 #else
 #define LARGE PLAIN
+#endif
+// Open MPI 5 declares version 3, but has all of MPI 4's calls except those with large counts.
+#if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
+#define HAS_MPI_4_CALLS 1
+#define SINCE_4(...) __VA_ARGS__
+#else
+#define HAS_MPI_4_CALLS 0
 #define SINCE_4(...)
 #endif
 #define COLLECTIVE(name, starting_name, arity, handler)               \

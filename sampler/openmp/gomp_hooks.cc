@@ -298,13 +298,14 @@ void BindGomp() {
 #define STALLPROF_APPLY(function, first, second, ...) \
   function(first, second __VA_OPT__(, ) __VA_ARGS__)
 
-#define STALLPROF_DEFINE(name, version, count, function, detail)                            \
-  asm(".symver StallprofHook" #name ", " #name "@" version);                                \
-  STALLPROF_HOOK [[gnu::flatten]] Word StallprofHook##name(STALLPROF_WORDS_##count(Word)) { \
-    if (!next_##name.IsBound()) BindLate(next_##name);                                      \
-    if (!follows_gomp) return next_##name(STALLPROF_WORDS_##count());                       \
-    const Passage call{next_##name, __builtin_return_address(0)};                           \
-    return STALLPROF_APPLY(function, detail, call, STALLPROF_WORDS_##count());              \
+#define STALLPROF_DEFINE(name, version, count, function, detail)               \
+  asm(".symver StallprofHook" #name ", " #name "@" version);                   \
+  STALLPROF_HOOK __attribute__((flatten))                                      \
+  Word StallprofHook##name(STALLPROF_WORDS_##count(Word)) {                    \
+    if (!next_##name.IsBound()) BindLate(next_##name);                         \
+    if (!follows_gomp) return next_##name(STALLPROF_WORDS_##count());          \
+    const Passage call{next_##name, __builtin_return_address(0)};              \
+    return STALLPROF_APPLY(function, detail, call, STALLPROF_WORDS_##count()); \
   }
 STALLPROF_GOMP_HOOKS(STALLPROF_DEFINE)
 

@@ -41,6 +41,19 @@ TEST(Job, MpirunInsideSlurmGoesByMpirun) {
   EXPECT_EQ(on_node("1", "9").id, on_node("0", "0").id);
 }
 
+TEST(Job, MpiexecInsideAPmixStepGoesByMpiexec) {
+  const auto rank_of = [](const char* job, const char* variable) {
+    return JobWith({{"PMIX_RANK", "0"},
+                    {"PMIX_NAMESPACE", "outer"},
+                    {"MPI_LOCALRANKID", "1"},
+                    {"I_MPI_HYDRA_UUID", job},
+                    {variable, "5"}});
+  };
+  EXPECT_EQ(rank_of("a", "PMI_RANK").rank, 5);
+  EXPECT_EQ(rank_of("a", "PMI_ID").rank, 5);
+  EXPECT_NE(rank_of("a", "PMI_RANK").key, rank_of("b", "PMI_RANK").key);
+}
+
 TEST(Job, BatchScriptsAndInteractiveShellsAreNoRanks) {
   EXPECT_FALSE(JobWith({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "64"}}).parallel);
   EXPECT_FALSE(JobWith({{"SLURM_PROCID", "0"}, {"SLURM_STEP_ID", "4294967290"}}).parallel);

@@ -139,6 +139,10 @@ TEST(DataSource, GivesTheLevelAndTheTlb) {
   EXPECT_EQ(MissedTlb(0x10650100842), true);
   EXPECT_EQ(MissedTlb(0x10668100842), false);
   EXPECT_EQ(LevelOf(0x1e05080021), Level::kUnknown);
+  // As Linux 6.2 gives a hit in a Zen 3's own L3.
+  EXPECT_EQ(
+      LevelOf((PERF_MEM_LVL_L3 | PERF_MEM_LVL_REM_CCE1 | PERF_MEM_LVL_HIT) << PERF_MEM_LVL_SHIFT),
+      Level::kL3);
   EXPECT_EQ(MissedTlb(0x1e05080021), std::nullopt);
   EXPECT_EQ(LevelOf(0x3a00000042), Level::kRemote) << "by number and the remote bit alone";
   EXPECT_EQ(LevelOf(0x600000882), Level::kBeyondL3);

@@ -13,7 +13,7 @@ KEPT double gather(const double* table, const unsigned* index) {
 int main(void) {
   double* table = memset(malloc(N * sizeof *table), 1, N * sizeof *table);
   unsigned* index = malloc(USED * sizeof *index);
-  for (unsigned i = 0; i < USED; ++i) index[i] = repaired ? i / 64 : scrambled(i) % N;
+  for (unsigned i = 0; i < USED; ++i) index[i] = repaired ? i / 128 : scrambled(i) % N;
   FOR_SECONDS(0.8) {
     table[0] = sink;
     sink = gather(table, index);

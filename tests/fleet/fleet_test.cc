@@ -4,9 +4,9 @@
 #include "fleet/agent/digest.h"
 #include "fleet/agent/governor.h"
 #include "fleet/agent/job_ids.h"
-#include "fleet/private_files.h"
 #include "fleet/queries/scope.h"
 #include "fleet/sender.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
@@ -124,7 +124,7 @@ TEST_F(LateBatches, WaitForARollUpThatAnotherAgentLeftUnfinished) {
 
 TEST(Batch, Version1StillOpens) {
   const absl::StatusOr<Batch> batch =
-      Batch::Unpack(ContentOf(STALLPROF_SOURCE_DIR "/tests/fleet/formats/1/spooled.batch"));
+      Batch::Unpack(os::ContentOf(STALLPROF_SOURCE_DIR "/tests/fleet/formats/1/spooled.batch"));
   ASSERT_TRUE(batch.ok());
   EXPECT_THAT(batch->functions, testing::Contains(testing::Contains("solve")));
 }

@@ -50,6 +50,15 @@ TEST(CacheFilter, SmallPartOfALargeBucketIsInCache) {
   EXPECT_EQ(StalledShare(1e8, 0, [] { return Below(kMegabyte / 4); }), 0);
 }
 
+TEST(CacheFilter, SmallPartOfALargeBucketIsInCacheInAShortRunToo) {
+  for (int run = 0; run < 500; ++run) {
+    std::vector<RecoveredUse> uses(130);
+    for (RecoveredUse& use : uses) use = {Below(kMegabyte / 16), true, nullptr, 0};
+    FilterCacheHits(uses, 128 * kMegabyte, kMegabyte);
+    ASSERT_EQ(uses[0].stall, 0) << run;
+  }
+}
+
 TEST(CacheFilter, HotLinesDoNotHideTheColdRest) {
   EXPECT_NEAR(StalledShare(1e8, 0, [] { return Below(Below(10) < 3 ? 256 : 100 * kMegabyte); }),
               0.7, 0.03);

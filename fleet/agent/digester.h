@@ -8,18 +8,18 @@
 #include <functional>
 #include <string>
 
-#include "fleet/private_files.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 
-// The first argument of stallprof that makes it the helper. It is no command for users.
-constexpr const char* kHelperArgument = "--digest-standard-input";
+// The first argument of stallprof that makes it the digester. It is no command for users.
+constexpr const char* kDigesterArgument = "--digest-standard-input";
 
-[[noreturn]] void BeDigestHelper();
+[[noreturn]] void BeDigester();
 
 // Runs one. `place_for` takes the build ID, and gives a file for the digest, or none if it is not
-// needed. False if the helper failed or took too long.
-bool RunDigestHelper(const Descriptor& binary,
-                     const std::function<Descriptor(const std::string&)>& place_for);
+// needed. False if the digester failed or took too long.
+bool RunDigester(const os::Descriptor& binary,
+                 const std::function<os::Descriptor(const std::string&)>& place_for);
 
 }  // namespace stallprof::fleet

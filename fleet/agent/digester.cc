@@ -1,4 +1,4 @@
-#include "fleet/agent/digest_helper.h"
+#include "fleet/agent/digester.h"
 
 #include <linux/capability.h>
 #include <poll.h>
@@ -14,13 +14,14 @@
 #include <csignal>
 
 #include "fleet/agent/digest.h"
+#include "os/files.h"
 
 namespace stallprof::fleet {
 namespace {
 
-constexpr int kHelperPatienceMs = 30'000;
-constexpr rlim_t kHelperCpuSeconds = 20;
-constexpr rlim_t kHelperHeapBytes = rlim_t{1} << 30;
+constexpr int kDigesterPatienceMs = 30'000;
+constexpr rlim_t kDigesterCpuSeconds = 20;
+constexpr rlim_t kDigesterHeapBytes = rlim_t{1} << 30;
 constexpr std::size_t kLongestBuildId = 128;
 
 bool GiveUpPrivileges() {
@@ -33,8 +34,8 @@ bool GiveUpPrivileges() {
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3};
   std::array<__user_cap_data_struct, 2> none{};
-  for (const auto& [resource, most] : {std::pair(RLIMIT_CPU, kHelperCpuSeconds),
-                                       {RLIMIT_DATA, kHelperHeapBytes},
+  for (const auto& [resource, most] : {std::pair(RLIMIT_CPU, kDigesterCpuSeconds),
+                                       {RLIMIT_DATA, kDigesterHeapBytes},
                                        {RLIMIT_CORE, 0},
                                        {RLIMIT_FSIZE, 0},
                                        {RLIMIT_NPROC, 0}}) {
@@ -46,23 +47,23 @@ bool GiveUpPrivileges() {
 }
 
 // Empty at the end, and nothing if it stays silent.
-std::optional<std::string> Receive(const Descriptor& socket) {
+std::optional<std::string> Receive(const os::Descriptor& socket) {
   pollfd awaited{socket.get(), POLLIN, 0};
   std::string bytes(1 << 16, '\0');
-  const ssize_t count = poll(&awaited, 1, kHelperPatienceMs) == 1
+  const ssize_t count = poll(&awaited, 1, kDigesterPatienceMs) == 1
                             ? read(socket.get(), bytes.data(), bytes.size())
                             : -1;
   return count < 0 ? std::nullopt : std::optional(bytes.substr(0, count));
 }
 
-bool Converse(const Descriptor& socket,
-              const std::function<Descriptor(const std::string&)>& place_for) {
+bool Converse(const os::Descriptor& socket,
+              const std::function<os::Descriptor(const std::string&)>& place_for) {
   const std::string line = Receive(socket).value_or("");
   if (!line.ends_with('\n') || line.size() > kLongestBuildId + 1 ||
       line.find_first_not_of("0123456789abcdef") != line.size() - 1) {
     return false;
   }
-  const Descriptor file = place_for(line.substr(0, line.size() - 1));
+  const os::Descriptor file = place_for(line.substr(0, line.size() - 1));
   if (!file.is_open()) return true;
   if (send(socket.get(), "y", 1, MSG_NOSIGNAL) != 1) return false;
   for (std::size_t bytes = 0; bytes <= Digest::kMaxBytes;) {
@@ -76,10 +77,10 @@ bool Converse(const Descriptor& socket,
 
 }  // namespace
 
-void BeDigestHelper() {
+void BeDigester() {
   std::unique_ptr<binary::ElfFile> elf =
       GiveUpPrivileges() ? binary::ElfFile::FromDescriptor(STDIN_FILENO) : nullptr;
-  const Descriptor socket(STDOUT_FILENO);
+  const os::Descriptor socket(STDOUT_FILENO);
   char answer = 0;
   if (elf != nullptr && socket.WriteAll(elf->BuildId().substr(0, kLongestBuildId) + '\n') &&
       read(socket.get(), &answer, 1) == 1) {
@@ -88,29 +89,29 @@ void BeDigestHelper() {
   _exit(0);
 }
 
-bool RunDigestHelper(const Descriptor& binary,
-                     const std::function<Descriptor(const std::string&)>& place_for) {
+bool RunDigester(const os::Descriptor& binary,
+                 const std::function<os::Descriptor(const std::string&)>& place_for) {
   std::array<int, 2> ends{-1, -1};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  const Descriptor socket(ends[0]);
-  pid_t helper = 0;
+  const os::Descriptor socket(ends[0]);
+  pid_t digester = 0;
   {
-    const Descriptor theirs(ends[1]);
+    const os::Descriptor theirs(ends[1]);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, binary.get(), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
       posix_spawn_file_actions_adddup2(&actions, theirs.get(), stream);
-    std::array arguments = {const_cast<char*>("stallprof"), const_cast<char*>(kHelperArgument),
+    std::array arguments = {const_cast<char*>("stallprof"), const_cast<char*>(kDigesterArgument),
                             static_cast<char*>(nullptr)};
     const int error =
-        posix_spawn(&helper, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
+        posix_spawn(&digester, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0) return false;
   }
   const bool is_done = Converse(socket, place_for);
-  kill(helper, SIGKILL);
-  waitpid(helper, nullptr, 0);
+  kill(digester, SIGKILL);
+  waitpid(digester, nullptr, 0);
   return is_done;
 }
 

@@ -1,0 +1,65 @@
+#include "cli/output_files.h"
+
+#include <fmt/format.h>
+
+#include <fstream>
+#include <iostream>
+
+#include "cli/console.h"
+#include "profile/open.h"
+#include "recording/file.h"
+#include "report/units.h"
+
+namespace stallprof::cli {
+namespace {
+
+bool HoldsMeasurements(const std::string& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  std::string start(16, ' ');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.starts_with("SQLite format 3") || start.starts_with(recording::kFileMagic.data());
+}
+
+}  // namespace
+
+int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write) {
+  const bool to_file = !path.empty() && path != "-";
+  if (to_file && HoldsMeasurements(path)) {
+    return Fail(absl::AlreadyExistsError(fmt::format(
+        "{} is a database or a recording, and would be lost.\nGive -o another name.", path)));
+  }
+  std::ofstream file;
+  if (to_file) file.open(path);
+  std::ostream& out = to_file ? file : std::cout;
+  const absl::Status status = out ? write(out) : absl::OkStatus();
+  return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
+}
+
+int WriteNewProfile(const std::filesystem::path& directory,
+                    absl::FunctionRef<absl::Status(profile::Database&)> fill) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const bool exists = fs::exists(directory, ignored);
+  profile::RemoveAbandonedProfiles(directory);
+  if (directory.empty() ||
+      (exists && !(fs::is_directory(directory, ignored) && fs::is_empty(directory, ignored)))) {
+    return Fail(absl::AlreadyExistsError(fmt::format(
+        "'{}' is in use, and nothing is overwritten.\nGive -o a new or empty directory.",
+        directory.string())));
+  }
+  const absl::Status status = profile::WriteProfileFile(directory / profile::kProfileFile, fill);
+  if (!status.ok() && !exists) fs::remove(directory, ignored);
+  if (!status.ok()) return Fail(status);
+  std::cout << "Next: stallprof report " << report::Printable(report::ShellQuoted(directory))
+            << '\n';
+  return FinishOutput(std::cout, "standard output");
+}
+
+std::string RunName(const std::filesystem::path& profile) {
+  std::error_code ignored;
+  std::filesystem::path path = std::filesystem::absolute(profile, ignored).lexically_normal();
+  if (!path.has_filename() || path.filename() == profile::kProfileFile) path = path.parent_path();
+  return path.extension() == ".db" ? path.stem() : path.filename();
+}
+
+}  // namespace stallprof::cli

@@ -1,0 +1,33 @@
+// Descriptors, and files that are read whole.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace stallprof::os {
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  ~Descriptor();
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+
+  int get() const { return number_; }
+  bool is_open() const { return number_ >= 0; }
+  int Release() { return std::exchange(number_, -1); }
+  bool WriteAll(std::string_view bytes) const;
+
+ private:
+  int number_;
+};
+
+// Empty if it cannot be read. For the kernel's files and our own, since it has no limit.
+std::string ContentOf(const std::filesystem::path& path);
+
+}  // namespace stallprof::os
