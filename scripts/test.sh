@@ -3,6 +3,7 @@
 #
 #   native         unit and end-to-end tests on this machine (the default)
 #   emulated-pmu   an AArch64 build, in a guest whose PMU is emulated (Debian only)
+#   sanitizers     the native tests, on a build by clang with ASan and UBSan
 #   lint           formatters, linters and type checks
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -33,6 +34,10 @@ prepare() {
       # Debian has no older glibc to offer. Without this one, the test that needs it is skipped.
       fetch_from_conda glibc-2.28 sysroot_linux-64=2.28
       ;;
+    sanitizers)
+      prepare native
+      install_missing "${sanitizer_packages[@]}"
+      ;;
     emulated-pmu) install_missing cmake ninja-build python3 "${emulated_pmu_packages[@]}" ;;
     lint)
       install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
@@ -41,7 +46,7 @@ prepare() {
       fetch_from_conda clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
       ;;
     *)
-      echo "test.sh: no suite is called $1. Choose native, emulated-pmu or lint." >&2
+      echo "test.sh: no suite is called $1. Choose native, sanitizers, emulated-pmu or lint." >&2
       exit 2
       ;;
   esac

@@ -15,12 +15,12 @@ SECRET = "k3y-0f-th3-u53r"
 
 class Contents(Case):
     def test_no_file_holds_the_environment_or_the_programs_memory(self):
-        script = f'{self.build("phases.c")} 0.1; x=$HIDDEN; for i in $(seq 9999); do x=$HIDDEN$i; done'
+        script = f'{self.build("phases.c")} 0.1; for i in $(seq 9999); do x=$HIDDEN$i; done'
         self.record("--trace", "sh", "-c", script, env={"HIDDEN": SECRET})
         self.assertIn("burn", self.rows("functions"))
         stored = b"".join(path.read_bytes() for path in (self.directory / "run").iterdir())
         # Chunks and blocks are zstd frames, which may follow other bytes.
-        for frame in re.finditer(b"\x28\xb5\x2f\xfd", stored):
+        for frame in re.finditer(re.escape(b"\x28\xb5\x2f\xfd"), stored):
             stored += subprocess.run(["zstd", "-dc"], input=stored[frame.start():],
                                      capture_output=True).stdout
         self.assertIn(b"x=$HIDDEN", stored)
@@ -62,10 +62,11 @@ class Permissions(Case):
                          {0o600})
 
     def test_what_an_interrupted_build_left_is_removed(self):
-        self.record("true")
+        for run in ("a", "b"):
+            self.record("true", output=run)
         left = self.directory / f"merged/.partial-{os.uname().nodename}-{1 << 30}-abcdef"
         left.mkdir(parents=True)
-        self.stallprof("merge", "--mean", "-o", "merged", "run", "run")
+        self.stallprof("merge", "--mean", "-o", "merged", "a", "b")
         self.assertEqual(os.listdir(self.directory / "merged"), ["profile.db"])
 
 

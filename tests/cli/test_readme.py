@@ -38,6 +38,7 @@ class Profiling(Case):
         self.record("./app", output="BEFORE")
         self.record("./app", output="AFTER")
         running = self.start_command("sh", "-c", "while :; do :; done")
+        self.assertGreater(len(OF_THE_PROFILER), 10)
         smaller = {"PID": running.pid, "30": "0.3", "64": "2"}
         for words in OF_THE_PROFILER:
             if words in OF_THE_AGENT or (words[1] == "simulate" and not shutil.which("valgrind")):

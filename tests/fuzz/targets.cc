@@ -98,6 +98,8 @@ absl::Status UseInEveryWay(absl::FunctionRef<absl::StatusOr<profile::Profile>()>
   std::vector<profile::NamedProfile> twice;
   twice.emplace_back("first", std::move(run.profile));
   twice.emplace_back("second", *open());
+  // Otherwise it is refused, as the same run.
+  const_cast<profile::Run&>(twice[1].second.catalog().run).start_unix_ns ^= 1;
   Database merged("", Database::Mode::kInMemory);
   using enum profile::Merging;
   found.Update(

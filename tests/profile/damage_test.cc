@@ -47,6 +47,7 @@ std::int64_t WriteRun(const fs::path& directory, const std::string& event, int r
                       std::uint32_t images, std::mt19937_64& random,
                       const std::vector<std::string>& notes = {}) {
   fs::create_directories(directory);
+  const std::uint64_t start_unix_ns = random() % 1'000'000;
   std::int64_t total = 0;
   for (int rank = 0; rank < ranks; ++rank) {
     const fs::path path = recording::LaunchPath(directory, rank);
@@ -55,6 +56,7 @@ std::int64_t WriteRun(const fs::path& directory, const std::string& event, int r
                                    .rank = rank,
                                    .ranks = ranks,
                                    .parallel = ranks > 1,
+                                   .start_unix_ns = start_unix_ns,
                                    .page_bytes = 4096,
                                    .events = {{event, "hardware", false, false, 1000}}};
     EXPECT_TRUE(recording::Append(file, launch).ok());
@@ -130,17 +132,20 @@ class DamagedRun : public testing::TestWithParam<const char*> {
     std::mt19937_64 random(1);
     total_ = WriteRun(directory_, "loads", 1, 1, random, {"The launcher had this to say."});
     whole_ = fuzz::ReadWhole(directory_ / GetParam());
-    ASSERT_THAT(Built(directory_)->catalog().notes, testing::SizeIs(1));
+    ASSERT_FALSE(SaysSo(Built(directory_).value()));
     ASSERT_GT(whole_.size(), 300U);
+  }
+
+  static bool SaysSo(const Profile& profile) {
+    return testing::Value(profile.catalog().notes,
+                          testing::Contains(testing::HasSubstr("missing")));
   }
 
   bool IsRightOrSaysSo(const std::string& bytes) const {
     fuzz::WriteWhole(directory_ / GetParam(), bytes);
     const absl::StatusOr<Profile> profile = Built(directory_);
     if (!profile.ok()) return fuzz::Explained(profile.status()).ok();
-    return testing::Value(profile->catalog().notes,
-                          testing::Contains(testing::HasSubstr("missing"))) ||
-           testing::Value(TotalsOf(*profile, ""), testing::Each(total_));
+    return SaysSo(*profile) || testing::Value(TotalsOf(*profile, ""), testing::Each(total_));
   }
 
   const fs::path directory_ = fuzz::EmptyDirectory();
