@@ -131,9 +131,10 @@ class CallSlicer : public TraceListener {
       const auto key = [](const MessageEnd& end) {
         return std::pair(std::get<0>(end), std::get<1>(end));
       };
-      for (const MessageEnd& end : std::ranges::equal_range(
-               held.ends, std::pair(call.begin_ns, call.slice.site), {}, key)) {
-        call.slice.messages.push_back(std::get<2>(end));
+      const std::pair own(call.begin_ns, call.slice.site);
+      for (auto end = std::ranges::lower_bound(held.ends, own, {}, key);
+           end != held.ends.end() && key(*end) == own; ++end) {
+        call.slice.messages.push_back(std::get<2>(*end));
       }
       leave_until(call.begin_ns);
       listener.OnEnter(now_ns = std::max(now_ns, call.begin_ns), call.slice);
