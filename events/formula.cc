@@ -67,23 +67,24 @@ class Formula::Parser {
       return Fail(fmt::format("it nests more than {} deep", kDeepestNesting));
     }
     if (Take('(')) return Sum(depth + 1) && Require(')');
-    if (Take('-')) {
+    const bool is_negated = Take('-');
+    const char next = AtEnd() ? '\0' : text_[position_];
+    if (absl::ascii_isdigit(next) || next == '.') return Number(is_negated ? -1 : 1);
+    if (is_negated) {
       return Append({Operation::kNumber, -1}) && Factor(depth + 1) &&
              Append({Operation::kMultiply});
     }
-    const char next = AtEnd() ? '\0' : text_[position_];
-    if (absl::ascii_isdigit(next) || next == '.') return Number();
     return StartsName(next) ? NameOrCall(depth) : Expected("a number, a name or '('");
   }
 
-  bool Number() {
+  bool Number(double sign) {
     double number = 0;
     const auto [end, error] =
         std::from_chars(text_.data() + position_, text_.data() + text_.size(), number);
     if (error == std::errc::result_out_of_range) return Fail("a number is out of range");
     if (error != std::errc()) return Expected("a number");
     position_ = end - text_.data();
-    return Append({Operation::kNumber, number});
+    return Append({Operation::kNumber, sign * number});
   }
 
   bool NameOrCall(int depth) {

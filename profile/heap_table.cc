@@ -95,7 +95,7 @@ void AllowForLosses(std::int64_t lost, HeapUse& use) {
 }
 
 double Threshold(const std::vector<Site>& sites, Estimate HeapUse::*figure) {
-  std::vector<double> values(kMostCurves);
+  std::vector<double> values(kMostCurves + 1);
   for (const Site& site : sites) values.push_back((site.row.use.*figure).value);
   std::ranges::sort(values, std::greater());
   return values[kMostCurves];
