@@ -13,11 +13,20 @@ namespace {
 
 std::string_view UpToZero(std::string_view text) { return text.substr(0, text.find('\0')); }
 
+// A record's checksum dates from after its time in the ring, where the program could overwrite it.
+// No address space is this large, and no sample stands for so long.
+constexpr int kMostBits = 57;
+bool IsPossible(const SampleRecord& record) { return record.weight >> kMostBits == 0; }
+bool IsPossible(const SiteRecord& /*record*/) { return true; }
+bool IsPossible(const AllocationRecord& record) {
+  return record.bytes >> kMostBits == 0 && record.mean_log2 < kMostBits;
+}
+
 class Decoder {
  public:
   explicit Decoder(RecordVisitor& visitor) : visitor_(visitor) {}
 
-  // False if the record contradicts its own length or its stream.
+  // False if the record contradicts its own length or its stream, or cannot be true.
   bool Decode(RecordType type, std::string_view body) {
     switch (type) {
       case RecordType::kStream:
@@ -123,7 +132,7 @@ class Decoder {
 
   bool Sample(std::string_view body) {
     DecodedSample sample{};
-    if (!Take(body, sample.record)) return false;
+    if (!Take(body, sample.record) || !IsPossible(sample.record)) return false;
     const std::uint16_t flags = sample.record.flags;
     if ((flags & SampleRecord::kHasAccess) != 0 && !Take(body, sample.access.emplace())) {
       return false;
@@ -153,7 +162,7 @@ class Decoder {
                 void (RecordVisitor::*visit)(const Record&, const CallPath&)) {
     Record record{};
     CallPath path{};
-    if (!Take(body, record) || !Path(record.path, body, path)) return false;
+    if (!Take(body, record) || !IsPossible(record) || !Path(record.path, body, path)) return false;
     (visitor_.*visit)(record, path);
     return true;
   }

@@ -27,7 +27,9 @@ Run ReadRun(const char* format) {
       return recording::ForEachRecord(chunk, [&records](RecordType type, std::string_view body) {
         // Without its binaries, a run is built a hundred times as fast, and alike on any machine.
         Record& record = records.emplace_back(Record{type, std::string(body)});
-        if (type == RecordType::kModule) record.body[sizeof(recording::ModuleRecord)] = '?';
+        if (type != RecordType::kModule) return;
+        record.body[sizeof(recording::ModuleRecord)] = '?';
+        record.body[offsetof(recording::ModuleRecord, build_id)] ^= 1;
       });
     }).IgnoreError();
   }
