@@ -124,7 +124,9 @@ std::optional<SourceText> ReadSource(const Selection& selection, Id file,
     notes.emplace_back(source.status().message());
     return std::nullopt;
   }
-  if (const std::string& built = selection.catalog().files[file]; source->path != built) {
+  // A file in the current directory may share no more than its name with the right one.
+  const std::string& built = selection.catalog().files[file];
+  if (source->path != built && source->path.starts_with("./")) {
     notes.push_back(fmt::format("{} is not there, so the text is from {}.", built, source->path));
   }
   const profile::Run& run = selection.catalog().run;

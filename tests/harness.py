@@ -15,6 +15,7 @@ BUILD = Path(os.environ.get("STALLPROF_BUILD", TESTS.parent / "build"))
 STALLPROF = BUILD / "bin/stallprof"
 LIBRARY = BUILD / "lib/stallprof/libstallprof-sampler.so"
 INCLUDE = f"-I{BUILD / 'include'}"
+CACHE = "".join(path.read_text() for path in BUILD.glob("CMakeCache.txt"))
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 ON_X86 = os.uname().machine == "x86_64"
 SKIPPED = 77
@@ -91,6 +92,10 @@ class Case(unittest.TestCase):
         if probe.returncode != 0:
             self.skipTest(probe.stderr)
         shutil.rmtree(self.directory / "probe")
+
+    def need_plain_build(self):
+        if "STALLPROF_SANITIZE:STRING=address" in CACHE:
+            self.skipTest("ASan's own memory or library is in the way")
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 60

@@ -259,6 +259,7 @@ class LongTraces(Case):
         return 1024 * int(result.stderr.split()[-1])
 
     def test_memory_does_not_grow_with_the_trace(self):
+        self.need_plain_build()
         if not os.path.exists("/usr/bin/time"):
             self.skipTest("GNU time is not installed")
         # Two bytes for each further event would pass this, with SQLite's cache of 2 MB.

@@ -6,7 +6,7 @@ import shutil
 
 from tests import mpi
 from tests.fleet.node import AgentCase, inside
-from tests.harness import BUILD, STALLPROF, TESTS, Case
+from tests.harness import BUILD, CACHE, STALLPROF, TESTS, Case
 
 CHECKOUT = TESTS.parent
 BLOCKS = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)
@@ -17,8 +17,8 @@ OF_THE_AGENT = [words for words in OF_THE_PROFILER if words[1] in ("agent", "fle
 
 class SettingUp(Case):
     def test_the_scripts_and_cmake_work_on_this_build(self):
-        if BUILD.resolve() != CHECKOUT / "build":
-            self.skipTest("these commands use the checkout's build directory")
+        if BUILD.resolve() != CHECKOUT / "build" or "BUILD_TYPE:STRING=Release" not in CACHE:
+            self.skipTest("these commands would change the checkout's build directory")
         # scripts/test.sh is what runs this.
         for words in COMMANDS:
             if words in OF_THE_PROFILER or words == ["scripts/test.sh"]:

@@ -60,7 +60,10 @@ TEST(Walker, PassesSignalFramesRealignedFramesAndRecursion) {
 // The copy has no slack after it, so a sanitizer would see a read past its end.
 TEST(Walker, DamagedTablesAreNeverReadPastTheirBounds) {
   const auto pc = reinterpret_cast<std::uint64_t>(&Recurse) + 8;
-  const UnwindTables real = LoadedModules().Find(pc)->tables;
+  UnwindTables real = LoadedModules().Find(pc)->tables;
+  // Without the constants before them, among which ASan keeps gaps that must not be read.
+  real.frames.begin =
+      std::min(real.index.begin, reinterpret_cast<const std::uint8_t*>(FramesAddress(real.index)));
   FrameDescription description{};
   ASSERT_TRUE(FindDescription(real, pc, description));
   const std::ptrdiff_t entry = description.program.begin - real.frames.begin;
