@@ -16,8 +16,11 @@ cmake --build build/sanitized --target fuzzer
 
 for target in "${targets[@]}"; do
   work=build/sanitized/fuzzing/$target
+  # Of many edits at once, one would always get the file refused.
+  case $target in recording | profile) longest=128 ;; *) longest=12000 ;; esac
   mkdir -p "$work/corpus"
   STALLPROF_FUZZ=$target STALLPROF_BUILD_THREADS=1 build/sanitized/tests/fuzz/fuzzer \
-    -max_total_time="$seconds" -timeout=25 -rss_limit_mb=3000 -max_len=8192 -print_final_stats=1 \
+    -max_total_time="$seconds" -timeout=25 -rss_limit_mb=3000 -max_len="$longest" -len_control=0 \
+    -print_final_stats=1 \
     -artifact_prefix="$work/" "$work/corpus" "tests/fuzz/inputs/$target"
 done

@@ -63,6 +63,20 @@ run_suite() {
       ctest --test-dir build --output-on-failure --no-tests=error -R "$harm"
       ctest --test-dir build --output-on-failure --no-tests=error -E "$harm" --repeat until-pass:2
       ;;
+    sanitizers)
+      configure_sanitized
+      cmake --build build/sanitized
+      # A report is a failure even where a test expects the command to fail. LeakSanitizer cannot
+      # run under strace, and the launcher ends without freeing.
+      local reports options status=0
+      reports=$(mktemp -d)
+      chmod 1777 "$reports"
+      options=log_path=$reports/report:print_stacktrace=1
+      ASAN_OPTIONS=$options:detect_leaks=0 UBSAN_OPTIONS=$options \
+        ctest --test-dir build/sanitized --output-on-failure --repeat until-pass:2 || status=$?
+      rmdir "$reports" 2>/dev/null || { cat "$reports"/* && status=1; }
+      return "$status"
+      ;;
     emulated-pmu)
       tests/emulated_pmu/build.sh build/aarch64
       # A guest's time follows its instructions, so two can run side by side.

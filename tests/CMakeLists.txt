@@ -71,7 +71,8 @@ if(has_thread_sanitizer AND setarch AND NOT STALLPROF_SANITIZE)
 endif()
 
 add_library(walker_oracle MODULE unwind/oracle.cc)
-target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS})
+target_link_libraries(walker_oracle PRIVATE unwind_core ${CMAKE_DL_LIBS} -fno-sanitize=all)
+target_compile_options(walker_oracle PRIVATE -fno-sanitize=all)
 
 # End-to-end tests: one for each test class but the bases, whose names end in Case.
 # tests/harness.py turns skips into exit code 77.

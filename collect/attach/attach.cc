@@ -71,7 +71,7 @@ absl::StatusOr<SnapshotPlan> Plan(const AttachRequest& request, recording::Launc
   absl::StatusOr<SnapshotPlan> plan = PlanSnapshots({request.events}, launch);
   if (!absl::IsPermissionDenied(plan.status())) return plan;
   return absl::PermissionDeniedError(
-      fmt::format("cannot attach to {}: {}\n`stallprof run` needs no perf events.", request.pid,
+      fmt::format("cannot attach to {}: {} `stallprof run` needs no perf events.", request.pid,
                   std::string(plan.status().message())));
 }
 

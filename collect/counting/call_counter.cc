@@ -87,6 +87,8 @@ void CallCounter::Read() {
 void CallCounter::Watch() {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
+  double allowance = kAllowanceSeconds;
+  double grace = kAllowanceSeconds;
   std::unique_lock lock(mutex_);
   while (!ended_.wait_for(lock, std::chrono::milliseconds(50), [this] { return has_ended_; })) {
     std::vector<std::uint64_t> recent = counts_;
@@ -97,7 +99,11 @@ void CallCounter::Watch() {
     const auto worst = std::ranges::max_element(recent);
     const bool keeps_pace = static_cast<double>(*worst) * hit_seconds_ <=
                             budget_ * 0.05 / static_cast<double>(recent.size());
-    if (keeps_pace || hits * hit_seconds_ <= kAllowanceSeconds + budget_ * seconds) continue;
+    const double excess = hits * hit_seconds_ - budget_ * seconds;
+    if (keeps_pace || excess <= allowance) continue;
+    // So that the others do not go at their next burst, for this one's debt.
+    grace /= 2;
+    allowance = excess + grace;
     is_throttled_[worst - recent.begin()] = true;
     close(std::exchange(descriptors_[worst - recent.begin()], -1));
   }

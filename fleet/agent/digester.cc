@@ -21,7 +21,8 @@ namespace {
 
 constexpr int kDigesterPatienceMs = 30'000;
 constexpr rlim_t kDigesterCpuSeconds = 20;
-constexpr rlim_t kDigesterHeapBytes = rlim_t{1} << 30;
+// ASan reserves far more for itself.
+constexpr rlim_t kDigesterHeapBytes = STALLPROF_IS_SANITIZED ? RLIM_INFINITY : rlim_t{1} << 30;
 constexpr std::size_t kLongestBuildId = 128;
 
 bool GiveUpPrivileges() {

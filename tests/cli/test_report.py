@@ -86,7 +86,7 @@ class Views(Case):
 
     def test_mistakes_are_explained(self):
         for status, arguments, words in [
-            (1, ["--function", "haevy"], "nearest are: heavy"), (1, ["--rank", "4"], "no rank"),
+            (1, ["--function", "haevy"], "names are: heavy"), (1, ["--rank", "4"], "no rank"),
             (1, ["--event", "cycles"], "It has: time"), (1, ["absent"], "cannot open"),
             (1, ["phases"], "not a whole stallprof profile"), (1, ["."], "holds no run"),
             (2, ["--view", "pie"], "functions"), (2, ["--from", "noon"], "not a time"),

@@ -509,6 +509,8 @@ class SyntheticPerfData(Case):
         self.assertRegex(run.notes, "is damaged at byte.* 2 records")
 
     def test_memory_does_not_grow_with_the_input(self):
+        self.need_plain_build()
+
         def limit():
             resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
         importer = subprocess.Popen([STALLPROF, "import", "-", "-o", "run"], cwd=self.directory,

@@ -104,6 +104,8 @@ class Doctor(Case):
         self.assertIn("cycles", check["fix"])
 
     def test_an_address_space_limit_means_fewer_threads(self):
+        self.need_plain_build()
+
         def limit():
             resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
         self.assertIn("ulimit -v", self.doctor(preexec_fn=limit)["shared memory"]["fix"])

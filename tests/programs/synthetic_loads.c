@@ -184,7 +184,10 @@ int main(int count, char** arguments) {
   gather(matrix);
   const int sum = scan();
   const uint64_t least_ns = count > 1 ? strtoull(arguments[1], NULL, 10) : 900000000;
-  while (now(CLOCK_THREAD_CPUTIME_ID) < least_ns) continue;
+  while (now(CLOCK_THREAD_CPUTIME_ID) < least_ns) {
+    // Otherwise the time in that system call would be the first finding.
+    for (int i = 0; i < 100000; ++i) __asm__ volatile("");
+  }
   free(matrix);
   return sum;
 }

@@ -40,7 +40,7 @@ class Regions(Case):
                                2 / 3, delta=0.06)
         self.assertEqual(self.points(), [("residual", 0.25)])
         self.assertRegex(self.stallprof("report", "run").stdout, r"\n region .*\n outer ")
-        self.assertIn("nearest are: inner",
+        self.assertIn("nearest names are: inner",
                       self.stallprof("report", "run", "--region", "iner", status=1).stderr)
 
     def test_counts_are_exact_over_threads_even_after_a_kill(self):
@@ -120,7 +120,7 @@ class Regions(Case):
         strict = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
         source = self.directory / "small.c"
         source.write_text("#include <stallprof/stallprof.h>\nint main(void) {\n"
-                          'stallprof_region_begin("r"); stallprof_region_end("r");\n'
+                          'errno = 0; stallprof_region_begin("r"); stallprof_region_end("r");\n'
                           "return errno; }\n")
         for number, command in enumerate([
                 ["gcc", "-std=c89"], ["gcc", "-fno-pie", "-no-pie", "-O2", "-D_FORTIFY_SOURCE=2"],
