@@ -12,6 +12,7 @@
 
 #include "binary/source_frame.h"
 #include "os/environment.h"
+#include "os/files.h"
 
 namespace stallprof::analysis {
 namespace {
@@ -32,11 +33,12 @@ std::vector<std::string> Candidates(const std::string& path) {
 // A profile from elsewhere could name any file, such as a key, and a page would pass its lines on.
 bool LooksLikeSource(const std::string& path) {
   static constexpr std::array kEndings = std::to_array<std::string_view>(
-      {".c",   ".cc",  ".cp",  ".cpp", ".cxx",  ".c++", ".cppm", ".h",   ".hh",  ".hpp",  ".hxx",
-       ".h++", ".inc", ".inl", ".ipp", ".tcc",  ".tpp", ".txx",  ".def", ".f",   ".for",  ".ftn",
-       ".fpp", ".f77", ".f90", ".f95", ".f03",  ".f08", ".f18",  ".fi",  ".fh",  ".fypp", ".s",
-       ".asm", ".cu",  ".cuh", ".hip", ".ispc", ".rs",  ".go",   ".zig", ".d",   ".adb",  ".ads",
-       ".m",   ".mm",  ".y",   ".yy",  ".l",    ".ll",  ".pyx",  ".pxd", ".src", ".pas"});
+      {".c",   ".cc",  ".cp",  ".cpp", ".cxx",  ".c++",  ".cppm", ".h",   ".hh",  ".hpp",  ".hxx",
+       ".h++", ".inc", ".inl", ".ipp", ".tcc",  ".tpp",  ".txx",  ".def", ".f",   ".for",  ".ftn",
+       ".fpp", ".f77", ".f90", ".f95", ".f03",  ".f08",  ".f18",  ".fi",  ".fh",  ".fypp", ".s",
+       ".asm", ".cu",  ".cuh", ".hip", ".ispc", ".rs",   ".go",   ".zig", ".d",   ".adb",  ".ads",
+       ".m",   ".mm",  ".y",   ".yy",  ".l",    ".ll",   ".pyx",  ".pxd", ".src", ".pas",  ".icc",
+       ".ixx", ".cuf", ".cl",  ".upc", ".i90",  ".impl", ".ii",   ".i",   ".ih",  ".h90"});
   std::error_code ignored;
   const std::filesystem::path file = std::filesystem::canonical(path, ignored);
   return binary::IsSystemHeader(file.native()) ||
@@ -76,7 +78,7 @@ absl::StatusOr<SourceText> SourceText::Read(const std::string& path) {
     }
     std::ifstream file(candidate);
     if (!file) continue;
-    SourceText source{candidate, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+    SourceText source{candidate, static_cast<std::int64_t>(os::ModifiedNs(status))};
     // Files under /proc claim to be empty and can go on for ever.
     std::string content(status.st_size, '\0');
     content.resize(file.read(content.data(), status.st_size).gcount());

@@ -12,6 +12,7 @@
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
 #include "binary/go_frames.h"
+#include "os/files.h"
 
 namespace stallprof::binary {
 namespace {
@@ -55,8 +56,7 @@ bool IsSameFile(const ElfFile& elf, const BinaryIdentity& identity) {
   struct stat file {};
   return stat(identity.path.c_str(), &file) == 0 &&
          static_cast<std::uint64_t>(file.st_size) == identity.file_bytes &&
-         static_cast<std::uint64_t>(file.st_mtim.tv_sec) * 1'000'000'000 + file.st_mtim.tv_nsec ==
-             identity.modified_ns;
+         os::ModifiedNs(file) == identity.modified_ns;
 }
 
 std::unique_ptr<ElfFile> OpenInPlace(const BinaryIdentity& identity) {

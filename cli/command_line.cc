@@ -89,7 +89,7 @@ void AddAreasOfView(CLI::App& command, SelectionOptions& options, std::string& v
 void AddSelection(CLI::App& command, SelectionOptions& options) {
   command
       .add_option("PROFILE", options.profile,
-                  "A run's directory or a profile.db (default: the newest run here)")
+                  "A run's directory or a profile.db (default: your newest run here)")
       ->type_name("");
   AddFilters(command, options);
 }
@@ -201,7 +201,7 @@ CLI::App& AddView(CLI::App& app, ViewOptions& options) {
       *app.add_subcommand("view", "Write a profile as one HTML file, for a browser");
   command
       .add_option("PROFILE", options.profiles,
-                  "A run's directory or a profile.db (default: the newest run here); several are "
+                  "A run's directory or a profile.db (default: your newest run here); several are "
                   "compared")
       ->type_name("");
   command.add_option("-o,--output", options.output, "(default: the run's name, with .html)")

@@ -1,11 +1,16 @@
 #include "cli/output_files.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <iostream>
 
 #include "cli/console.h"
+#include "os/files.h"
 #include "profile/open.h"
 #include "recording/file.h"
 #include "report/units.h"
@@ -33,6 +38,15 @@ int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ost
   std::ostream& out = to_file ? file : std::cout;
   const absl::Status status = out ? write(out) : absl::OkStatus();
   return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
+}
+
+int WriteUnderGuessableName(const std::string& path, std::string_view content) {
+  os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666));
+  // Network file systems report a full disk only on closing.
+  if (file.is_open() && file.WriteAll(content) && close(file.Release()) == 0) return 0;
+  return Fail(absl::UnavailableError(
+      fmt::format("cannot write to {}: {}.\nGive -o a writable place with room.", path,
+                  errno == ELOOP ? "it is a link" : std::strerror(errno))));
 }
 
 int WriteNewProfile(const std::filesystem::path& directory,

@@ -16,6 +16,9 @@ namespace stallprof::cli {
 // replace a profile or a recording.
 int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write);
 
+// It follows no link, which another user could have put there. Returns the exit code.
+int WriteUnderGuessableName(const std::string& path, std::string_view content);
+
 // As profile.db in a new or empty directory. Returns the exit code.
 int WriteNewProfile(const std::filesystem::path& directory,
                     absl::FunctionRef<absl::Status(profile::Database&)> fill);

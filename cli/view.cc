@@ -13,10 +13,12 @@ namespace {
 
 int WritePage(const std::string& page, const std::string& output, const std::string& name) {
   const std::string path = output.empty() ? name + ".html" : output;
-  const int exit_code = WriteOutput(path, [&page](std::ostream& out) {
+  const auto write = [&page](std::ostream& out) {
     out << page;
     return absl::OkStatus();
-  });
+  };
+  const int exit_code =
+      output.empty() ? WriteUnderGuessableName(path, page) : WriteOutput(path, write);
   if (exit_code != 0 || path == "-") return exit_code;
   std::cerr << fmt::format("Wrote {} ({}). Open it in a browser, here or on another machine.\n",
                            report::Printable(path),

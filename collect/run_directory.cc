@@ -133,7 +133,11 @@ absl::StatusOr<RunDirectory> ClaimRunDirectory(const fs::path& requested,
     const std::string next = attempt == 1 ? name : fmt::format("{}-{}", name, attempt);
     if (IsAnothers(next)) continue;
     absl::StatusOr<RunDirectory> claimed = Claim(next, job);
-    if (!absl::IsAlreadyExists(claimed.status())) return claimed;
+    if (claimed.ok() && IsAnothers(next)) {  // It was taken just then.
+      AbandonRunDirectory(*claimed);
+    } else if (!absl::IsAlreadyExists(claimed.status())) {
+      return claimed;
+    }
   }
 }
 

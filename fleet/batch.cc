@@ -68,7 +68,7 @@ absl::StatusOr<Batch> Batch::Unpack(const std::string& packed) {
   Rows rows = ParseTabSeparated(text);
   if (rows.empty() || rows[0].size() < 4 || rows[0][0] != kBatchMagic) return damaged;
   if (NumberOf(rows[0][1]) > kBatchVersion) {
-    return absl::FailedPreconditionError("a newer stallprof wrote it");
+    return absl::FailedPreconditionError("version " + std::to_string(NumberOf(rows[0][1])));
   }
   Batch batch;
   for (std::size_t i = 1; i < rows.size(); ++i) {

@@ -38,9 +38,9 @@ absl::Status Sender::SendAll() {
       continue;
     }
     if (!batch.ok()) {
-      return absl::FailedPreconditionError(
-          fmt::format("a newer stallprof wrote {}.\nUse that version, or remove the file.",
-                      spool_.PathOf(*next).string()));
+      return absl::FailedPreconditionError(fmt::format(
+          "a newer stallprof wrote {}, in {} of the format.\nUse that one, or remove the file.",
+          spool_.PathOf(*next).string(), std::string(batch.status().message())));
     }
     status = delivery_.Deliver(*batch, UnixSeconds());
     if (!status.ok()) break;

@@ -1,6 +1,9 @@
 // Descriptors, and files that are read whole.
 #pragma once
 
+#include <sys/stat.h>
+
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -26,6 +29,10 @@ class Descriptor {
  private:
   int number_;
 };
+
+inline std::uint64_t ModifiedNs(const struct stat& file) {
+  return file.st_mtim.tv_sec * std::uint64_t{1'000'000'000} + file.st_mtim.tv_nsec;
+}
 
 // Empty if it cannot be read. For the kernel's files and our own, since it has no limit.
 std::string ContentOf(const std::filesystem::path& path);

@@ -1,10 +1,12 @@
 #include "profile/open.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -34,21 +36,22 @@ std::optional<fs::path> CachedProfilePath(const fs::path& directory) {
   return *cache / fmt::format("{:016x}.db", XXH3_64bits(key.data(), key.size()));
 }
 
-// Its profiles can all be built again, so those of a month ago make room.
+// Profiles that nobody has opened for a month make room.
 void PrepareCache(const fs::path& cache) {
   std::error_code ignored;
   fs::create_directories(cache, ignored);
   fs::permissions(cache, fs::perms::owner_all, ignored);
   const fs::file_time_type stale = fs::file_time_type::clock::now() - std::chrono::days(30);
   for (const fs::directory_entry& entry : fs::directory_iterator(cache, ignored)) {
-    if (entry.path().extension() == ".db" && entry.last_write_time(ignored) < stale) {
-      fs::remove(entry, ignored);
-    }
+    const std::string stem = entry.path().stem();
+    const bool is_ours = entry.path().extension() == ".db" && stem.size() == 16 &&
+                         std::ranges::all_of(stem, absl::ascii_isxdigit);
+    if (is_ours && entry.last_write_time(ignored) < stale) fs::remove(entry, ignored);
   }
 }
 
 // The process's id and a random part follow.
-std::string PartialPrefix() { return fmt::format(".partial-{}-", recording::HostName()); }
+std::string PartialPrefix() { return fmt::format(".partial-{}@", recording::HostName()); }
 
 absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress& progress) {
   const absl::StatusOr<RunFiles> files = ListRunFiles(directory);
@@ -69,6 +72,9 @@ absl::StatusOr<Profile> OpenDirectory(const fs::path& directory, const Progress&
     absl::StatusOr<Profile> profile = LoadFile(place);
     const bool is_current = profile.ok() && !profile->catalog().run.live &&
                             profile->catalog().run.recordings == files->digest;
+    if (is_current && place != places[0]) {
+      fs::last_write_time(place, fs::file_time_type::clock::now(), ignored);
+    }
     if (is_current || absl::IsFailedPrecondition(profile.status())) return profile;
   }
   for (const fs::path& place : places) {
@@ -90,10 +96,10 @@ void RemoveAbandonedProfiles(const fs::path& directory) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(prefix) &&
-        !recording::ProcessStartTicks(std::atoi(&name[prefix.size()]))) {
-      fs::remove_all(entry, ignored);
-    }
+    const int pid = name.starts_with(prefix) ? std::atoi(&name[prefix.size()]) : 0;
+    if (pid <= 0 || entry.is_symlink(ignored) || recording::ProcessStartTicks(pid)) continue;
+    fs::remove(entry.path() / kProfileFile, ignored);
+    rmdir(entry.path().c_str());
   }
 }
 
@@ -138,8 +144,9 @@ absl::StatusOr<fs::path> NewestRun(const fs::path& directory) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     struct stat job {};
-    if (stat((entry.path() / recording::kJobFile).c_str(), &job) != 0) continue;
-    const std::tuple rank(job.st_uid == geteuid(), job.st_mtim.tv_sec, job.st_mtim.tv_nsec);
+    if (lstat((entry.path() / recording::kJobFile).c_str(), &job) != 0) continue;
+    const bool is_trusted = job.st_uid == geteuid() || job.st_uid == 0;  // As after sudo.
+    const std::tuple rank(is_trusted, job.st_mtim.tv_sec, job.st_mtim.tv_nsec);
     if (newest && rank < newest->first) continue;
     const absl::StatusOr<RunFiles> files = ListRunFiles(entry.path());
     if (files.ok() && !files->launches.empty()) newest = {rank, entry.path().lexically_normal()};

@@ -25,7 +25,8 @@ absl::Status WriteProfileFile(const std::filesystem::path& path,
 absl::StatusOr<Profile> OpenProfile(const std::filesystem::path& path,
                                     const Progress& progress = {});
 
-// Of the runs in `directory`, the one that started last; another user's only if there is no other.
+// Of the runs in `directory`, the one that started last; that of a user other than this one or root
+// only if there is no other.
 absl::StatusOr<std::filesystem::path> NewestRun(const std::filesystem::path& directory);
 
 // Returns when `ranks` launchers have recorded their program's end, or after `patience`.

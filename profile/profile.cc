@@ -29,8 +29,8 @@ std::size_t WorkersFor(const std::vector<StoredBlock>& blocks) {
 
 absl::Status Profile::Damaged(const std::string& cause) const {
   return absl::DataLossError(
-      fmt::format("{} is not a whole stallprof profile: {}.\nName the run's directory, from whose "
-                  "recordings it can be built again.",
+      fmt::format("{} is not a whole stallprof profile: {}.\nIf the run's recordings are beside "
+                  "it, delete it and name their directory, so that it is built again.",
                   name_, cause));
 }
 

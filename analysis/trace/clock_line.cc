@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "analysis/median.h"
+
 namespace stallprof::analysis {
 namespace {
 
@@ -18,12 +20,6 @@ void KeepEveryOther(Points& points) {
   std::size_t kept = 0;
   for (std::size_t i = 0; i < points.size(); i += 2) points[kept++] = points[i];
   points.resize(kept);
-}
-
-double Median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 std::vector<double> Residuals(const Points& points, const ClockLine& line) {

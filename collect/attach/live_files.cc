@@ -75,7 +75,7 @@ MappedFile& LiveFiles::AsCodeOf(std::uint32_t tid, binary::AddressRange range, M
   struct stat status {};
   const std::optional<std::string> way = WayTo(tid, range, file, status);
   if (!way) return file;
-  const std::uint64_t modified_ns = perf_data::ModifiedNs(status);
+  const std::uint64_t modified_ns = os::ModifiedNs(status);
   const std::tuple key(file.path, status.st_dev, status.st_ino, status.st_size, modified_ns);
   if (const auto known = binaries_.find(key); known != binaries_.end()) return known->second;
 

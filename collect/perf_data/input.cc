@@ -46,7 +46,7 @@ Input::Input(const std::string& path, KeepGoing keep_going)
         "it is a terminal.\nName a file, or use: perf record -o - PROGRAM | stallprof import -");
   } else if (S_ISREG(file.st_mode)) {
     file_bytes_ = file.st_size;
-    modified_ns_ = file.st_mtim.tv_sec * std::uint64_t{1'000'000'000} + file.st_mtim.tv_nsec;
+    modified_ns_ = os::ModifiedNs(file);
   }
 }
 

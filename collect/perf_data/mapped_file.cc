@@ -8,6 +8,7 @@
 #include <map>
 
 #include "binary/binary.h"
+#include "os/files.h"
 #include "recording/launch.h"
 
 namespace stallprof::collect::perf_data {
@@ -61,7 +62,7 @@ std::unique_ptr<LocalBinary> MappedFiles::Find(MappedFile& file) {
     if (is_here) elf = binary::ElfFile::OpenVdso();
   } else if (struct stat status{}; stat(file.path.c_str(), &status) == 0) {
     file_bytes = status.st_size;
-    modified_ns = ModifiedNs(status);
+    modified_ns = os::ModifiedNs(status);
     const bool is_same =
         file.inode != 0 ? file.HasInodeOf(status) : description_.host == recording::HostName();
     if (is_same && (!recorded_ns_ || modified_ns <= *recorded_ns_)) {

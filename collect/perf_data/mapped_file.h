@@ -49,10 +49,6 @@ struct MappedFile {
   }
 };
 
-inline std::uint64_t ModifiedNs(const struct stat& status) {
-  return status.st_mtim.tv_sec * std::uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-}
-
 class MappedFiles {
  public:
   // `recorded_ns` is a time of day by which the recording was over, if one is known.

@@ -83,7 +83,7 @@ std::string DigestCache::Make(const os::Descriptor& binary, const std::string& i
 std::shared_ptr<const Digest> DigestCache::Of(const os::Descriptor& binary,
                                               const struct stat& status, unsigned uid) {
   const std::string identity = fmt::format("file-{:x}-{:x}-{:x}-{:x}", status.st_dev, status.st_ino,
-                                           status.st_size, collect::perf_data::ModifiedNs(status));
+                                           status.st_size, os::ModifiedNs(status));
   const std::string suffix = fmt::format(".{}", status.st_uid == 0 ? 0 : uid);
   std::unique_lock lock(mutex_);
   const auto known = names_.find(identity + suffix);

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 
+#include "analysis/median.h"
 #include "fleet/queries/queries.h"
 
 namespace stallprof::fleet {
@@ -87,11 +88,6 @@ std::optional<double> ImbalanceOf(const Job& job) {
   return std::max(1 - sums.work / sums.workers / sums.most_work, 0.0);
 }
 
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
 // Those whose work, share in the kernel or IPC is far from the median, by the others' spread too.
 std::vector<std::string> OutlyingHosts(const Job& job) {
   constexpr double kSpreads = 5;
@@ -109,10 +105,10 @@ std::vector<std::string> OutlyingHosts(const Job& job) {
       if (std::isfinite(figure(sums))) values.push_back(figure(sums));
     }
     if (values.size() < 3) continue;
-    const double median = Median(values);
+    const double median = analysis::Median(values);
     for (double& value : values) value = std::abs(value - median);
-    const double limit =
-        std::max(kLeastOutlying * std::max(median, least_scale), kSpreads * Median(values));
+    const double limit = std::max(kLeastOutlying * std::max(median, least_scale),
+                                  kSpreads * analysis::Median(values));
     for (const auto& [host, sums] : job.hosts) {
       if (std::abs(figure(sums) - median) > limit) analysis::AddOnce(host, outlying);
     }

@@ -31,7 +31,11 @@ std::set<std::int64_t> RanksWithThreads(const Catalog& catalog) {
 // The names and the build IDs of its programs.
 std::set<std::string> ProgramMarks(const Catalog& catalog) {
   std::set<std::string> paths;
-  for (const Process& process : catalog.processes) paths.insert(process.program);
+  for (const Process& process : catalog.processes) {
+    // A program is known only once it has been on a sampled stack.
+    const bool is_unknown = process.program.empty() && !catalog.run.command.empty();
+    paths.insert(is_unknown ? catalog.run.command[0] : process.program);
+  }
   std::set<std::string> marks;
   for (const std::string& path : paths) marks.insert(std::filesystem::path(path).filename());
   for (const Module& module : catalog.modules) {

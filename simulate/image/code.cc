@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "binary/code/architecture.h"
+#include "os/files.h"
 #include "simulate/stream.h"
 
 namespace stallprof::simulate {
@@ -65,8 +66,7 @@ std::uint32_t Code::AddModule(const std::string& path, const binary::ElfFile& el
   ModuleRecord record{.id = static_cast<std::uint32_t>(modules_.size() + 1),
                       .role = RoleOf(path, modules_),
                       .file_bytes = static_cast<std::uint64_t>(file.st_size),
-                      .modified_ns = static_cast<std::uint64_t>(
-                          file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec)};
+                      .modified_ns = os::ModifiedNs(file)};
   for (const profile::LoggedModule& known : modules_) {
     if (known.path == path && known.record.modified_ns == record.modified_ns)
       return known.record.id;

@@ -46,11 +46,11 @@ class Contents(Case):
                         ["view", "run"], ["export", "run", "--to", "pprof", "-o", "out"],
                         ["diff", "run", "run"], ["events"], ["doctor"]):
             # With this set, libdwfl would ask a server for the missing debug information.
-            self.execute("strace", "-f", "-o", "calls", "-e", "trace=socket,execve", STALLPROF,
-                         *command, env={"DEBUGINFOD_URLS": "file:///nonexistent"})
+            self.execute("strace", "-f", "-o", "calls", "-e", "trace=socket,execve,openat",
+                         STALLPROF, *command, env={"DEBUGINFOD_URLS": "file:///nonexistent"})
             calls = (self.directory / "calls").read_text()
             self.assertIn("execve", calls)
-            self.assertNotIn("AF_INET", calls, command)
+            self.assertNotRegex(calls, "AF_INET|debuginfod|/nonexistent", command)
 
 
 class Permissions(Case):
@@ -64,10 +64,23 @@ class Permissions(Case):
     def test_what_an_interrupted_build_left_is_removed(self):
         for run in ("a", "b"):
             self.record("true", output=run)
-        left = self.directory / f"merged/.partial-{os.uname().nodename}-{1 << 30}-abcdef"
-        left.mkdir(parents=True)
+        prefix = f"merged/.partial-{os.uname().nodename}@"
+        abandoned, live = (self.directory / f"{prefix}{pid}-abcdef"
+                           for pid in (1 << 30, os.getpid()))
+        for place in (abandoned, live):
+            place.mkdir(parents=True)
+            (place / "profile.db").touch()
+        self.stallprof("merge", "--mean", "-o", "merged", "a", "b", status=1)
+        self.assertEqual(list(self.directory.glob("merged/*/*")), [live / "profile.db"])
+        shutil.rmtree(live)
         self.stallprof("merge", "--mean", "-o", "merged", "a", "b")
         self.assertEqual(os.listdir(self.directory / "merged"), ["profile.db"])
+
+    def test_a_page_is_not_written_through_a_link_at_its_default_name(self):
+        self.record("true")
+        (self.directory / "run.html").symlink_to("other")
+        self.assertIn("it is a link", self.stallprof("view", "run", status=1).stderr)
+        self.assertFalse((self.directory / "other").exists())
 
 
 class BesideAnotherUser(Case):

@@ -62,7 +62,8 @@ readme() {
   fresh readme
   git clone -q --bare --no-hardlinks "$checkout" "$root/srv/stallprof.git"
   inside apt-get -qq -y --no-install-recommends install git >/dev/null
-  inside sh -ec 'cd; git clone -q file:///srv/stallprof.git; cd stallprof; scripts/demo.sh; scripts/test.sh'
+  inside sh -ec 'cd; git clone -q file:///srv/stallprof.git; cd stallprof
+    scripts/demo.sh; cmake --install build --prefix ~/.local >/dev/null; scripts/test.sh'
 }
 
 (($# > 0)) || set -- packages readme
