@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,6 +22,18 @@ static inline double seconds_on(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+// Keeps the calling thread on the nth CPU that it may use. On a busy machine two threads might
+// otherwise take turns on one, and never contend.
+static inline void keep_to_cpu(int nth) {
+  uint64_t allowed[16] = {0}, chosen[16] = {0};
+  syscall(SYS_sched_getaffinity, 0, sizeof allowed, allowed);
+  for (int cpu = 0; cpu < 1024; ++cpu) {
+    const uint64_t bit = allowed[cpu / 64] & (uint64_t)1 << cpu % 64;
+    if (bit != 0 && nth-- == 0) chosen[cpu / 64] = bit;
+  }
+  syscall(SYS_sched_setaffinity, 0, sizeof chosen, chosen);
 }
 
 // Repeats the statement after it for that much CPU time of the thread.

@@ -4,19 +4,20 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-KEPT void* deposit(void* nothing) {
+KEPT void* deposit(void* which) {
+  keep_to_cpu(which != NULL);
   FOR_SECONDS(0.4) {
     if (repaired) churn(500000);
     pthread_mutex_lock(&lock);
     if (!repaired) churn(500000);
     pthread_mutex_unlock(&lock);
   }
-  return nothing;
+  return NULL;
 }
 
 int main(void) {
   pthread_t other;
-  pthread_create(&other, NULL, deposit, NULL);
+  pthread_create(&other, NULL, deposit, &other);
   deposit(NULL);
   pthread_join(other, NULL);
 }
