@@ -3,8 +3,8 @@
 # which the linter checks by taking each whole.
 set(STALLPROF_BATCH 16 CACHE STRING "Files to compile as one: 1 for quick edits, 0 for a whole target")
 
-foreach(target agent analysis attach cli collect diagnose events exports fleet page perf_data profile recording
-        report simulate write_manuals fuzz_targets)
+foreach(target agent analysis attach cli collect diagnose events exports fleet page perf_data profile
+        recording report simulate write_manuals fuzz_targets unit_tests)
   if(NOT TARGET ${target})
     continue()
   endif()

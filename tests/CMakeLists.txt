@@ -44,6 +44,10 @@ target_compile_options(unit_tests PRIVATE -O1)
 target_compile_definitions(unit_tests PRIVATE STALLPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(events/metric_book_test.cc PROPERTIES
   COMPILE_DEFINITIONS STALLPROF_METRICS_DIRECTORY="${PROJECT_BINARY_DIR}/lib/stallprof/metrics")
+# These give private names of the others another meaning.
+set_source_files_properties(
+  binary/aarch64_recovery_test.cc binary/address_recovery_test.cc ../sampler/tracked_blocks.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(unit_tests PRIVATE agent attach simulate)
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
