@@ -31,4 +31,4 @@ mapfile -t wholes < <(grep -o '/[^" ]*/Unity/[^" ]*\.cxx"' build/lint/compile_co
 } | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" --config-file=.clang-tidy -p build/lint
 # The programs that the tests compile for themselves.
 files '*.cpp' | xargs -0 -I {} -P "$(nproc)" "${tidy[@]}" {} -- \
-  -std=c++20 -fsized-deallocation -Wall -Wextra -Wno-unknown-attributes
+  -std=c++20 -isystem api -fsized-deallocation -Wall -Wextra -Wno-unknown-attributes

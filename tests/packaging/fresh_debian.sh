@@ -17,6 +17,8 @@ fresh() {
   rm -rf --one-file-system "$root"
   cp -a "$dir/base" "$root"
   cp /etc/hosts /etc/resolv.conf "$root/etc/"
+  # npm may be behind a proxy that the site's own authority vouches for.
+  cp -rT /usr/local/share/ca-certificates "$root/usr/local/share/ca-certificates" || true
   printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$root/usr/sbin/policy-rc.d"
   inside useradd -m scientist
 }
