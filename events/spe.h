@@ -64,7 +64,9 @@ struct SpeRecord {
 class SpeReader {
  public:
   SpeReader(std::span<const std::uint8_t> circle, std::uint64_t from, std::uint64_t to)
-      : circle_(circle), position_(from), end_(to - from > circle.size() ? from : to) {}
+      : circle_(circle),
+        position_(from & (circle.size() - 1)),  // Far from where it would wrap.
+        end_(position_ + (to - from > circle.size() ? 0 : to - from)) {}
 
   // Nothing at the end, where a record that was cut short is dropped.
   std::optional<SpeRecord> Next() {

@@ -112,8 +112,11 @@ static void before_call(ThreadId thread, UInt number, UWord* arguments, UInt cou
   }
   /* Neither an exec nor a SIGKILL from the program itself comes by `finish`. */
   const Bool is_exec = number == __NR_execve || number == __NR_execveat;
-  if (is_exec) put_message(kExecMessage, NULL, 0, NULL);
-  if (is_exec || number == __NR_kill || number == __NR_tgkill) send_chunk();
+  if (is_exec) {
+    put_message(kExecMessage, NULL, 0, NULL);
+    wait_for_simulator(); /* Or the next image might get its serial before this one. */
+  }
+  if (number == __NR_kill || number == __NR_tgkill) send_chunk();
 }
 
 static void after_call(ThreadId thread, UInt number, UWord* arguments, UInt count, SysRes result) {}
