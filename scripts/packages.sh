@@ -11,7 +11,7 @@ test_packages=(
   binutils clang gfortran golang-go heaptrack libgmock-dev libgtest-dev libjemalloc-dev
   libomp-dev mpich openmpi-bin openssl otf2-tools procps protobuf-compiler python3 python3-pandas
   python3-selenium sqlite3 strace xz-utils zstd
-  dpkg-dev environment-modules file groff-base pkgconf zsh
+  dpkg-dev environment-modules file groff-base pkgconf time zsh
 )
 command -v npm >/dev/null || test_packages+=(npm)
 # On AArch64 the machine's own compiler goes by the same name.

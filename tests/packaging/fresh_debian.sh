@@ -23,11 +23,12 @@ fresh() {
   inside useradd -m scientist
 }
 
-# The mounts end with the command.
+# The mounts end with the command. Its root is a mount point, or `unshare --mount` would fail there.
 inside() {
   # shellcheck disable=SC2016
   DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin unshare --mount sh -ec \
-    'for part in dev proc sys; do mount --rbind "/$part" "$0/$part"; done; exec chroot "$0" "$@"' \
+    'mount --bind "$0" "$0"
+    for part in dev proc sys; do mount --rbind "/$part" "$0/$part"; done; exec chroot "$0" "$@"' \
     "$root" "$@"
 }
 
