@@ -1,7 +1,8 @@
 add_library(cli STATIC
   agent.cc areas.cc attach.cc calibrate.cc console.cc diff.cc doctor.cc events.cc export.cc fleet.cc
   import.cc merge.cc output_files.cc report.cc run.cc selection_options.cc simulate.cc times.cc
-  view.cc command_line.cc)
+  view.cc
+  command_line.cc description.cc parser.cc)  # In one batch, since CLI11 is slow to compile.
 target_link_libraries(cli
   PUBLIC agent attach collect diagnose exports page perf_data report simulate absl::strings fmt::fmt
   PRIVATE absl::time CLI11::CLI11)

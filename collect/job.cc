@@ -32,17 +32,18 @@ int ParentOf(int pid) {
   return parent;
 }
 
-// Hydra, the mpiexec of MPICH, puts no name for the job in the environment. Its proxy on each node,
-// an ancestor of the ranks, is told where mpiexec listens.
-std::optional<std::string> HydraControlAddress() {
+// Hydra, the mpiexec of MPICH and Intel MPI, names the job only under the second. But its proxy on
+// each node, an ancestor of the ranks, is told where mpiexec listens. Empty if neither is found.
+std::string HydraKey(const Environment& environment) {
+  if (const auto name = environment("I_MPI_HYDRA_UUID")) return "hydra " + *name;
   int pid = getppid();
   for (int generation = 0; generation < 8 && pid > 1; ++generation, pid = ParentOf(pid)) {
     std::ifstream arguments(fmt::format("/proc/{}/cmdline", pid));
     for (std::string word; std::getline(arguments, word, '\0');) {
-      if (word == "--control-port" && std::getline(arguments, word, '\0')) return word;
+      if (word == "--control-port" && std::getline(arguments, word, '\0')) return "hydra " + word;
     }
   }
-  return std::nullopt;
+  return "";
 }
 
 std::string ShortId(const std::string& key) {
@@ -71,19 +72,12 @@ Job FindJob(const Environment& environment) {
   Job job{.parallel = true, .rank = mpi_rank.value_or(slurm_rank)};
   job.ranks = FirstNumber(environment, {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_SIZE"})
                   .value_or(slurm_rank == job.rank ? slurm_ranks : 0);
-  if (is_hydra) {
-    std::optional<std::string> name = environment("I_MPI_HYDRA_UUID");  // Intel MPI's.
-    if (!name) name = HydraControlAddress();
-    if (name) job.key = "hydra " + *name;
-  }
+  if (is_hydra) job.key = HydraKey(environment);
   for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PMI_JOBID",
                            "PALS_APID", "FLUX_JOB_ID"}) {
     if (const std::optional<std::string> value = environment(name); value && job.key.empty()) {
       job.key = fmt::format("{} {}", name, *value);
     }
-  }
-  if (job.key.empty() && mpi_rank && !is_hydra) {
-    if (const auto address = HydraControlAddress()) job.key = "hydra " + *address;
   }
   if (job.key.empty() && step) {
     job.id = fmt::format("{}.{}", FirstNumber(environment, {"SLURM_JOB_ID"}).value_or(0), *step);

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/command_line.h"
+#include "cli/description.h"
 
 namespace stallprof::cli {
 
