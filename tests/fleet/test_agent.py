@@ -200,7 +200,8 @@ class Budgets(AgentCase):
     def test_a_full_spool_drops_the_oldest_and_the_rest_arrive_later(self):
         program = self.build("three_parts.c")
         self.start_agent(store="http://127.0.0.1:1", state_directory="store/agent", spool_mb=0.001)
-        self.cpu_seconds(self.start_job(program, "6", SLURM_JOB_ID="old"))
+        # Longer than the three batches of a second each that the spool can hold.
+        old = self.cpu_seconds(self.start_job(program, "15", SLURM_JOB_ID="old"))
         true = self.cpu_seconds(self.start_job(program, "0", SLURM_JOB_ID="new"))
         self.stop_agent()
         self.assertRegex(self.log.read_text(), r"(?s)cannot reach http://127.0.0.1:1.*wait in")
@@ -214,7 +215,7 @@ class Budgets(AgentCase):
         self.stop_agent()
         jobs = self.fleet("jobs")
         self.assertLess(jobs["new"]["cpu_seconds"], 1.3 * true)
-        self.assertLess(jobs.get("old", {"cpu_seconds": 0})["cpu_seconds"], 1.8)
+        self.assertLess(jobs.get("old", {"cpu_seconds": 0})["cpu_seconds"], old - 1.5)
         self.assertEqual((self.health()["dropped_batches_total"], self.health()["spool_batches"]),
                          (dropped + 1, 0))
 
