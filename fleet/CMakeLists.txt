@@ -17,4 +17,5 @@ add_library(agent STATIC
 target_link_libraries(agent
   PUBLIC attach fleet unwind_core
   PRIVATE absl::strings fmt::fmt Threads::Threads)
-target_compile_definitions(agent PRIVATE STALLPROF_IS_SANITIZED=$<BOOL:${STALLPROF_SANITIZE}>)
+string(COMPARE NOTEQUAL "${STALLPROF_SANITIZE}" "" is_sanitized)
+target_compile_definitions(agent PRIVATE STALLPROF_IS_SANITIZED=${is_sanitized})

@@ -14,6 +14,7 @@ install_missing "${build_packages[@]}" "${sanitizer_packages[@]}"
 configure_sanitized
 cmake --build build/sanitized --target fuzzer
 
+export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
 for target in "${targets[@]}"; do
   work=build/sanitized/fuzzing/$target
   # Of many edits at once, one would always get the file refused.
