@@ -12,7 +12,7 @@ add_library(analysis STATIC
   diff/scaling.cc diff/significance.cc
   simulated_views.cc page/excerpts.cc page/lanes.cc page/measure.cc page/measures.cc page/place_tree.cc
   page/rank_blocks.cc page/trace_marks.cc page/tracks.cc
-  amounts.cc call_counts.cc
+  amounts.cc call_counts.cc student.cc
   advice/advice.cc advice/compute_rules.cc advice/facts.cc advice/refinement.cc advice/stall.cc
   advice/stall_rules.cc advice/system_rules.cc advice/waiting_rules.cc
   areas/area.cc areas/area_code.cc areas/areas_view.cc areas/starting_areas.cc)

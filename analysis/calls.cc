@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "profile/call_reader.h"
+#include "profile/frame_roles.h"
 
 namespace stallprof::analysis {
 
@@ -12,20 +13,10 @@ using profile::Id;
 using profile::kNoId;
 
 bool IsRuntime(const profile::Catalog& catalog, const profile::Location& location) {
-  if (location.file != kNoId) {
-    const std::string_view file = catalog.files[location.file];
-    if (file.find("/c++/") != file.npos && file.find("/include/") != file.npos) return true;
-    if (file.starts_with("/usr/include/") && file.find("/bits/") != file.npos) return true;
-  }
+  if (location.file != kNoId && binary::IsStandardHeader(catalog.files[location.file])) return true;
   const Id module = catalog.functions[location.function].module;
-  const auto is_named = [&](std::string_view start) {
-    return catalog.modules[module].name.starts_with(start);
-  };
-  return module != kNoId &&
-         std::ranges::any_of(std::array{"libc.so", "libc-2.", "libpthread", "ld-linux", "ld-2.",
-                                        "libstdc++", "libc++", "libgfortran", "libm.", "libm-",
-                                        "libmvec", "linux-vdso", "[vdso]", "libstallprof"},
-                             is_named);
+  return module != kNoId && (profile::IsLanguageLibrary(catalog.modules[module].name) ||
+                             catalog.modules[module].name.starts_with("libstallprof"));
 }
 
 std::int64_t TimeByKind::Sum(absl::FunctionRef<bool(recording::CallKind)> counts) const {

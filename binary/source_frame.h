@@ -18,9 +18,15 @@ struct SourceFrame {
   bool is_fortran = false;
 };
 
-// Whether a source file is one of the system's or the compiler's headers.
+// Whether a source file is a header of the C or C++ library.
+inline bool IsStandardHeader(std::string_view file) {
+  const auto has = [file](std::string_view part) { return file.find(part) != file.npos; };
+  return (has("/c++/") && has("/include/")) || (file.starts_with("/usr/include/") && has("/bits/"));
+}
+
+// Whether it is one of the system's or the compiler's headers, such as Eigen's.
 inline bool IsSystemHeader(std::string_view file) {
-  return file.starts_with("/usr/include/") || file.find("/include/c++/") != file.npos ||
+  return file.starts_with("/usr/include/") || IsStandardHeader(file) ||
          file.find("/lib/gcc/") != file.npos;
 }
 

@@ -25,28 +25,63 @@ bool HoldsMeasurements(const std::string& path) {
   return start.starts_with("SQLite format 3") || start.starts_with(recording::kFileMagic.data());
 }
 
+absl::Status Unwritable(const std::string& path) {
+  return absl::UnavailableError(
+      fmt::format("cannot write to {}: {}.\nGive -o a writable place with room.", path,
+                  errno == ELOOP ? "it is a link" : std::strerror(errno)));
+}
+
+// A new file beside it, with its mode. Empty for what is no plain file that may be replaced.
+std::string DraftFor(const std::string& path) {
+  struct stat old {};
+  if (lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode) || old.st_uid != geteuid() ||
+      old.st_nlink != 1 || access(path.c_str(), W_OK) != 0) {
+    return "";
+  }
+  std::string name = path + ".XXXXXX";
+  const os::Descriptor draft(mkstemp(name.data()));
+  if (!draft.is_open()) return "";
+  // A group that we are no member of cannot be kept, and another must not get its rights.
+  const bool keeps_group = fchown(draft.get(), old.st_uid, old.st_gid) == 0;
+  fchmod(draft.get(), old.st_mode & (keeps_group ? 0777 : 0707));
+  return name;
+}
+
+int WriteTo(std::ostream& out, const std::string& name,
+            absl::FunctionRef<absl::Status(std::ostream&)> write) {
+  const absl::Status status = out ? write(out) : absl::OkStatus();
+  return status.ok() ? FinishOutput(out, name) : Fail(status);
+}
+
 }  // namespace
 
 int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write) {
-  const bool to_file = !path.empty() && path != "-";
-  if (to_file && HoldsMeasurements(path)) {
+  if (path.empty() || path == "-") return WriteTo(std::cout, "standard output", write);
+  if (HoldsMeasurements(path)) {
     return Fail(absl::AlreadyExistsError(fmt::format(
         "{} is a database or a recording, and would be lost.\nGive -o another name.", path)));
   }
-  std::ofstream file;
-  if (to_file) file.open(path);
-  std::ostream& out = to_file ? file : std::cout;
-  const absl::Status status = out ? write(out) : absl::OkStatus();
-  return status.ok() ? FinishOutput(out, to_file ? path : "standard output") : Fail(status);
+  std::error_code ignored;
+  const bool is_new = !exists(std::filesystem::symlink_status(path, ignored));
+  const std::string draft = DraftFor(path);
+  const std::string& place = draft.empty() ? path : draft;
+  std::ofstream file(place);
+  int exit_code = WriteTo(file, path, write);
+  if (exit_code == 0) {
+    file.close();
+    if (!file || (!draft.empty() && rename(draft.c_str(), path.c_str()) != 0)) {
+      exit_code = Fail(Unwritable(path));
+    }
+  }
+  if (exit_code != 0 && (is_new || !draft.empty())) unlink(place.c_str());
+  return exit_code;
 }
 
 int WriteUnderGuessableName(const std::string& path, std::string_view content) {
   os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666));
   // Network file systems report a full disk only on closing.
   if (file.is_open() && file.WriteAll(content) && close(file.Release()) == 0) return 0;
-  return Fail(absl::UnavailableError(
-      fmt::format("cannot write to {}: {}.\nGive -o a writable place with room.", path,
-                  errno == ELOOP ? "it is a link" : std::strerror(errno))));
+  return Fail(Unwritable(path));
 }
 
 int WriteNewProfile(const std::filesystem::path& directory,

@@ -13,7 +13,7 @@
 namespace stallprof::cli {
 
 // To the file `path`, or for "" and "-" to standard output. Returns the exit code. It refuses to
-// replace a profile or a recording.
+// replace a profile or a recording, and a failure leaves a plain file of the user's as it was.
 int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ostream&)> write);
 
 // It follows no link, which another user could have put there. Returns the exit code.

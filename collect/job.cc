@@ -5,10 +5,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
-#include <fstream>
 #include <random>
 
+#include "os/procfs.h"
 #include "recording/launch.h"
 
 namespace stallprof::collect {
@@ -23,25 +24,17 @@ std::optional<int> FirstNumber(const Environment& environment,
   return std::nullopt;
 }
 
-int ParentOf(int pid) {
-  std::ifstream status(fmt::format("/proc/{}/status", pid));
-  int parent = 0;
-  for (std::string word; status >> word;) {
-    if (word == "PPid:" && status >> parent) break;
-  }
-  return parent;
-}
-
 // Hydra, the mpiexec of MPICH and Intel MPI, names the job only under the second. But its proxy on
 // each node, an ancestor of the ranks, is told where mpiexec listens. Empty if neither is found.
 std::string HydraKey(const Environment& environment) {
   if (const auto name = environment("I_MPI_HYDRA_UUID")) return "hydra " + *name;
+  const os::Procfs procfs;
   int pid = getppid();
-  for (int generation = 0; generation < 8 && pid > 1; ++generation, pid = ParentOf(pid)) {
-    std::ifstream arguments(fmt::format("/proc/{}/cmdline", pid));
-    for (std::string word; std::getline(arguments, word, '\0');) {
-      if (word == "--control-port" && std::getline(arguments, word, '\0')) return "hydra " + word;
-    }
+  for (int generation = 0; generation < 8 && pid > 1; ++generation) {
+    const std::vector<std::string> words = procfs.Command(pid);
+    const auto option = std::ranges::find(words, "--control-port");
+    if (words.end() - option >= 2) return "hydra " + option[1];
+    pid = static_cast<int>(procfs.StatusField(pid, "PPid").value_or(0));
   }
   return "";
 }

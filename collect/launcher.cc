@@ -31,6 +31,7 @@
 #include "collect/signal_relay.h"
 #include "os/environment.h"
 #include "os/errors.h"
+#include "os/process.h"
 
 namespace stallprof::collect {
 namespace {
@@ -226,10 +227,7 @@ absl::Status WriteLaunch(RunDirectory& directory, recording::Launch& launch) {
 
 absl::StatusOr<pid_t> StartProgram(const Program& program, std::vector<std::string> command,
                                    bool is_traced) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = os::ArgumentArray(command);
 
   sigset_t all;
   sigset_t inherited;
@@ -323,7 +321,10 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (!outcome.processes_remain) drainer.EndAll();
   if (const absl::Status wrote = WriteOutcome(directory->launch_file, drainer, outcome);
       !wrote.ok()) {
-    warn(fmt::format("the recording is incomplete: {}.", std::string(wrote.message())));
+    warn(
+        fmt::format("the recording is incomplete: {}.\nFree some space or give -o another place, "
+                    "and run it again.",
+                    std::string(wrote.message())));
   }
   if (outcome.processes_remain || drainer.ImageIsExpected()) {
     Detach(segment, drainer, directory->launch_file, outcome);

@@ -2,21 +2,18 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstring>
 
 #include "binary/elf_file.h"
 #include "os/environment.h"
+#include "os/process.h"
 
 namespace stallprof::collect {
 namespace {
@@ -111,28 +108,14 @@ absl::StatusOr<Program> FindProgram(const std::string& name) {
 
 std::vector<std::string> LibrariesOf(const std::filesystem::path& program) {
   const std::unique_ptr<binary::ElfFile> elf = binary::ElfFile::Open(program);
-  std::string loader = elf == nullptr ? "" : elf->Interpreter();
-  std::array<int, 2> ends{};
-  if (loader.empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return {};
-  std::string option = "--list";
-  std::string path = std::filesystem::absolute(program);
-  const std::array<char*, 4> arguments = {loader.data(), option.data(), path.data()};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, loader.c_str(), &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  std::string listing;
-  std::array<char, 4096> block;
-  for (ssize_t bytes = 0; (bytes = read(ends[0], block.data(), block.size())) > 0;) {
-    listing.append(block.data(), bytes);
-  }
-  close(ends[0]);
-  if (error == 0) waitpid(pid, nullptr, 0);
+  const std::string loader = elf == nullptr ? "" : elf->Interpreter();
+  if (loader.empty()) return {};
+  // A parallel file system can take long while a large job starts.
+  const absl::StatusOr<os::Output> listing =
+      os::OutputOf({loader, "--list", fs::absolute(program)}, std::chrono::minutes(10));
+  if (!listing.ok()) return {};
   std::vector<std::string> libraries;
-  for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
+  for (const absl::string_view line : absl::StrSplit(listing->text, '\n')) {
     const std::size_t arrow = line.find(" => ");
     const std::size_t end = line.rfind(" (0x");
     if (arrow < end && end != absl::string_view::npos) {

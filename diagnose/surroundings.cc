@@ -13,32 +13,17 @@
 #include <utility>
 #include <vector>
 
+#include "os/files.h"
+
 namespace stallprof::diagnose {
 namespace {
 
 namespace fs = std::filesystem;
 using Sign = std::pair<const char*, const char*>;  // What is found, and what it is a sign of.
 
-std::string Trimmed(const std::string& text) {
-  return std::string(absl::StripAsciiWhitespace(text));
-}
-
+// A device tree's strings end in a NUL.
 std::string TrimmedContent(const fs::path& path) {
-  std::string text;
-  std::getline(std::ifstream(path), text, '\0');
-  return Trimmed(text);
-}
-
-// The value on the first line of the form "KEY: VALUE".
-std::string Field(const fs::path& path, const std::string& key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t colon = line.find(':');
-    if (colon != std::string::npos && Trimmed(line.substr(0, colon)) == key) {
-      return Trimmed(line.substr(colon + 1));
-    }
-  }
-  return "";
+  return std::string(absl::StripAsciiWhitespace(os::ContentOf(path).c_str()));
 }
 
 bool Exists(const fs::path& path) {
@@ -71,7 +56,7 @@ std::string Container(const fs::path& root) {
 }
 
 std::string Hypervisor(const fs::path& root, const std::string& kernel_release) {
-  const std::string flags = Field(root / "proc/cpuinfo", "flags");
+  const std::string flags = os::Field(root / "proc/cpuinfo", "flags");
   const bool is_flagged = absl::StrContains(" " + flags + " ", " hypervisor ");
   // On x86-64 the flag decides, since a cloud's bare metal has the same firmware as its guests.
   if (!flags.empty() && !is_flagged) return "";
@@ -106,15 +91,15 @@ Surroundings ReadSurroundings(const fs::path& root) {
   constexpr int kPerfmon = 38;  // Older headers lack CAP_PERFMON.
   const fs::path status = root / "proc/self/status";
   const std::uint64_t capabilities =
-      IsInUserNamespace(root) ? 0 : std::strtoull(Field(status, "CapEff").c_str(), nullptr, 16);
+      IsInUserNamespace(root) ? 0 : std::strtoull(os::Field(status, "CapEff").c_str(), nullptr, 16);
   Surroundings found{
       .kernel_release = TrimmedContent(root / "proc/sys/kernel/osrelease"),
-      .cpu_name = Field(root / "proc/cpuinfo", "model name"),
+      .cpu_name = os::Field(root / "proc/cpuinfo", "model name"),
       .has_perfmon = (capabilities >> kPerfmon & 1) != 0,
       .has_sys_admin = (capabilities >> kSysAdmin & 1) != 0,
       .has_ipc_lock = (capabilities >> kIpcLock & 1) != 0,
       .container = Container(root),
-      .has_seccomp_filter = Field(status, "Seccomp") == "2",
+      .has_seccomp_filter = os::Field(status, "Seccomp") == "2",
       .has_nmi_watchdog = TrimmedContent(root / "proc/sys/kernel/nmi_watchdog") == "1",
       .online_cpus = static_cast<std::uint64_t>(sysconf(_SC_NPROCESSORS_ONLN)),
       .page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),

@@ -16,6 +16,7 @@
 
 #include "os/environment.h"
 #include "os/files.h"
+#include "os/process.h"
 
 namespace stallprof::diagnose {
 namespace {
@@ -113,10 +114,7 @@ bool Workbench::Wait(pid_t child, std::chrono::seconds patience, int& status) {
 absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
                                                std::chrono::seconds patience, std::string setting) {
   if (is_interrupted()) return absl::CancelledError("it was interrupted");
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = os::ArgumentArray(command);
   const fs::path output = directory_ / "output";
   const fs::path errors = directory_ / "errors";
 
@@ -125,7 +123,8 @@ absl::StatusOr<std::string> Workbench::Execute(std::vector<std::string> command,
     environment.insert(environment.begin(), setting.data());  // The first counts.
   const pid_t child = Fork();
   if (child < 0) {
-    return absl::InternalError(fmt::format("cannot start a process: {}", std::strerror(errno)));
+    return absl::InternalError(
+        fmt::format("cannot start a process ({}); check `ulimit -u`", std::strerror(errno)));
   }
   if (child == 0) {
     dup2(creat(output.c_str(), 0600), STDOUT_FILENO);

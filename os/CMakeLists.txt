@@ -1,2 +1,2 @@
-add_library(os STATIC environment.cc files.cc)
-target_link_libraries(os PUBLIC absl::status PRIVATE absl::strings)
+add_library(os STATIC environment.cc files.cc process.cc procfs.cc)
+target_link_libraries(os PUBLIC absl::status absl::statusor PRIVATE absl::strings fmt::fmt)

@@ -1,10 +1,11 @@
-// Descriptors, and files that are read whole.
+// Descriptors, and small files of text.
 #pragma once
 
 #include <sys/stat.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,5 +37,9 @@ inline std::uint64_t ModifiedNs(const struct stat& file) {
 
 // Empty if it cannot be read. For the kernel's files and our own, since it has no limit.
 std::string ContentOf(const std::filesystem::path& path);
+
+// From the first line of the form "KEY: VALUE". Empty if there is none.
+std::string Field(const std::filesystem::path& path, std::string_view key);
+std::optional<std::uint64_t> NumberField(const std::filesystem::path& path, std::string_view key);
 
 }  // namespace stallprof::os

@@ -47,6 +47,12 @@ bool IsWrapperName(std::string_view function, bool in_library) {
 
 }  // namespace
 
+bool IsLanguageLibrary(std::string_view module) {
+  return StartsWithAny(module, {"libc.so", "libc-2.", "ld-linux", "ld-2.", "libpthread", "libm.",
+                                "libm-", "libmvec", "linux-vdso", "[vdso]", "libgcc_s", "libstdc++",
+                                "libc++", "libgfortran", "libifcore", "libflang", "libnvf"});
+}
+
 bool IsMpiLibrary(std::string_view module) {
   return StartsWithAny(module, {"libmpi_", "libmpi.", "libmpich", "libmpifort", "libmpicxx"});
 }
@@ -64,9 +70,7 @@ FrameRole RoleOf(std::string_view module, std::string_view function, std::string
                            IsAny(function, {"free", "_int_free", "aligned_alloc", "valloc"});
     return allocates ? FrameRole::kAllocator : FrameRole::kRuntime;
   }
-  if (StartsWithAny(module, {"ld-linux", "ld-2.", "libpthread", "libstdc++", "libc++", "libgcc_s",
-                             "libgfortran", "libifcore", "libflang", "libnvf", "libgomp", "libomp",
-                             "libiomp"}) ||
+  if (IsLanguageLibrary(module) || IsOpenMpLibrary(module) ||
       StartsWithAny(function,
                     {"std::", "__gnu_cxx::", "operator new", "_gfortran_", "for_alloc", "_FortranA",
                      "boost::container::", "boost::unordered::", "Eigen::", "Kokkos::"}) ||

@@ -17,6 +17,7 @@ enum class FrameRole {
 
 FrameRole RoleOf(std::string_view module, std::string_view function, std::string_view file);
 
+bool IsLanguageLibrary(std::string_view module);  // Of C, C++ or Fortran.
 bool IsMpiLibrary(std::string_view module);
 bool IsOpenMpLibrary(std::string_view module);
 

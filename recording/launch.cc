@@ -5,10 +5,9 @@
 
 #include <cerrno>
 #include <csignal>
-#include <fstream>
-#include <iterator>
 #include <nlohmann/json.hpp>
-#include <sstream>
+
+#include "os/procfs.h"
 
 namespace stallprof::recording {
 
@@ -80,25 +79,13 @@ absl::StatusOr<LaunchFile> ReadLaunchFile(const std::filesystem::path& path) {
 }
 
 std::optional<std::uint64_t> ProcessStartTicks(int pid) {
-  std::ifstream file(fmt::format("/proc/{}/stat", pid));
-  std::string line;
-  std::getline(file, line, '\0');
-  const std::size_t name_end = line.rfind(')');
-  if (name_end == std::string::npos) {  // Gone, or hidden by the way /proc is mounted.
+  const std::optional<os::TaskStatus> status = os::Procfs().Status(pid);
+  if (!status) {  // Gone, or hidden by the way /proc is mounted.
     if (pid <= 0 || (kill(pid, 0) != 0 && errno == ESRCH)) return std::nullopt;
     return 0;
   }
-  std::istringstream rest(line.substr(name_end + 1));
-  const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
-  // Fields 3, 20 and 22 of proc(5). A main thread that exits before the others is a zombie too.
-  constexpr std::size_t kState = 0;
-  constexpr std::size_t kThreads = 17;
-  constexpr std::size_t kStartTime = 19;
-  if (fields.size() <= kStartTime) return std::nullopt;
-  if ((fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1) {
-    return std::nullopt;
-  }
-  return std::stoull(fields[kStartTime]);
+  if (status->has_exited && status->threads <= 1) return std::nullopt;
+  return status->start_ticks;
 }
 
 std::string HostName() {

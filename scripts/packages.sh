@@ -19,8 +19,10 @@ if [[ $(uname -m) != aarch64 ]]; then test_packages+=(g++-aarch64-linux-gnu); fi
 if grep -qs '^ID=ubuntu' /etc/os-release; then
   test_packages+=(linux-tools-generic) # Its Chromium is a snap, so the browser tests are skipped.
 else
-  test_packages+=(chromium chromium-driver clickhouse-server fonts-dejavu-core linux-perf)
+  test_packages+=(chromium chromium-driver fonts-dejavu-core linux-perf)
 fi
+# Debian 13 has no ClickHouse, so its tests are skipped there.
+if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then test_packages+=(clickhouse-server); fi
 bench_packages=(
   curl hpcc iproute2 lammps libbenchmark-dev libgoogle-perftools4 mopac munge
   slurm-client slurmctld slurmd

@@ -5,14 +5,10 @@
 #include <numbers>
 #include <numeric>
 
+#include "analysis/student.h"
+
 namespace stallprof::analysis {
 namespace {
-
-// The quantile of Student's t with the same tail as `z`, from Wallace's approximation (1959).
-double StudentT(double z, double degrees) {
-  const double stretched = z * (8 * degrees + 3) / (8 * degrees + 1);
-  return std::sqrt(degrees * std::expm1(stretched * stretched / degrees));
-}
 
 double SquaredDeviations(const Series& series) {
   const double mean = series.Mean();
@@ -49,7 +45,8 @@ double Threshold(const Series& before, const Series& after, double allowance, do
   const double degrees = m + n - 2 + kPriorDegrees;
   const double variance =
       (SquaredDeviations(before) + SquaredDeviations(after) + kPriorDegrees * expected) / degrees;
-  return StudentT(z, degrees) * std::sqrt(variance * (1 / m + 1 / n)) + allowance / 5;
+  const double t = StudentT(std::erfc(z / std::numbers::sqrt2), static_cast<std::size_t>(degrees));
+  return t * std::sqrt(variance * (1 / m + 1 / n)) + allowance / 5;
 }
 
 }  // namespace stallprof::analysis

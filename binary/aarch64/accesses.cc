@@ -101,7 +101,7 @@ void ReadModifyWrite(int result, int input, int bytes, Instruction& instruction)
   instruction.inputs = {Operand{Kind::kMemory, kNoRegister, 8 * bytes}, General(input, bits)};
   instruction.read = SetOf(GeneralOrNone(input));
   instruction.memory->bytes = bytes;
-  instruction.loads = instruction.stores = instruction.is_atomic = true;
+  instruction.loads = instruction.stores = true;
 }
 
 void CompareAndSwap(Word word, bool is_pair, Instruction& instruction) {
@@ -121,7 +121,6 @@ void Ordered(Word word, bool loads, Instruction& instruction) {
 
 void Exclusive(Word word, Instruction& instruction) {
   Ordered(word, word.Bit(22), instruction);
-  instruction.is_atomic = true;
   if (word.Bit(21)) {
     AddSecond(General(word.Field(14, 10)), instruction);
     instruction.memory->bytes *= 2;

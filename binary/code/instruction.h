@@ -86,8 +86,7 @@ struct Instruction {
   bool loads = false;
   bool stores = false;
   bool prefetches = false;  // With `loads`.
-  bool is_atomic = false;
-  bool repeats = false;  // rep movs and the like: `inputs` are the registers that point.
+  bool repeats = false;     // rep movs and the like: `inputs` are the registers that point.
   bool sets_flags = false;
   bool is_slow = false;  // A division or a square root, whatever its operand does.
 

@@ -318,8 +318,6 @@ Instruction Reduce(std::uint64_t address, const ZydisDecodedInstruction& decoded
   SetWidths(decoded, shown, instruction);
   if (instruction.flow == Flow::kCall) instruction.written = kCallerSaved;
   instruction.prefetches = SpellingOf(decoded).prefetches;
-  instruction.is_atomic = (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 ||
-                          (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG && instruction.stores);
   instruction.sets_flags = decoded.cpu_flags != nullptr && decoded.cpu_flags->modified != 0;
   instruction.repeats = decoded.meta.category == ZYDIS_CATEGORY_STRINGOP &&
                         (decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |

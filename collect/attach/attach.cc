@@ -10,6 +10,7 @@
 
 #include "binary/code/landing.h"
 #include "collect/attach/recorder.h"
+#include "collect/attach/target.h"
 #include "collect/clocks.h"
 #include "collect/launcher.h"
 #include "collect/run_directory.h"
@@ -56,9 +57,9 @@ class Endings {
 };
 
 std::vector<std::string> CommandOf(int pid) {
-  const Procfs procfs;
+  const os::Procfs procfs;
   for (const int tid : procfs.Threads(pid)) {
-    const std::optional<ThreadStatus> status = procfs.Status(pid, tid);
+    const std::optional<os::TaskStatus> status = procfs.Status(pid, tid);
     if (status && !status->has_exited) return procfs.Command(tid);
   }
   return procfs.Command(pid);
@@ -102,7 +103,7 @@ recording::Outcome RecordUntilEnd(int pid, std::uint64_t end_ns, const Endings& 
 
 absl::StatusOr<AttachResult> Attach(const AttachRequest& request,
                                     absl::FunctionRef<void(const Attached&)> on_attached) {
-  if (absl::Status fit = Procfs().CheckIsProcess(request.pid); !fit.ok()) return fit;
+  if (absl::Status fit = CheckIsProcess(os::Procfs(), request.pid); !fit.ok()) return fit;
   const Endings endings(request.pid);
   std::signal(SIGXFSZ, SIG_IGN);
   // An attach is a job of its own, even if it is started inside a parallel one.

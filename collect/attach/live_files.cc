@@ -18,17 +18,15 @@ namespace fs = std::filesystem;
 using perf_data::LocalBinary;
 using perf_data::MappedFile;
 
-// A path that leads to the mapped file, or nothing. Only a privileged user may follow map_files.
-std::optional<std::string> WayTo(std::uint32_t tid, binary::AddressRange range,
-                                 const MappedFile& file, struct stat& status) {
+// Only a privileged user may follow map_files.
+os::Descriptor OpenMapped(std::uint32_t tid, binary::AddressRange range, const MappedFile& file,
+                          struct stat& status) {
   for (const std::string& way :
        {fmt::format("/proc/{}/root{}", tid, file.path), fmt::format("/proc/{}/exe", tid),
         fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, range.start, range.end), file.path}) {
-    if (stat(way.c_str(), &status) == 0 && S_ISREG(status.st_mode) && file.HasInodeOf(status)) {
-      return way;
-    }
+    if (os::Descriptor found = file.OpenAt(way, status); found.is_open()) return found;
   }
-  return std::nullopt;
+  return os::Descriptor();
 }
 
 bool IsAt(const std::string& path, const struct stat& file) {
@@ -37,13 +35,9 @@ bool IsAt(const std::string& path, const struct stat& file) {
          there.st_ino == file.st_ino;
 }
 
-// The kernel gives the file's own name, such as libz.so.1.2.13. `run` shows the link that the
-// loader opened, which is libz.so.1.
+// The kernel gives the file's own name, where `run` shows the loader's.
 std::string AsLoaded(const std::string& path, const struct stat& file) {
-  constexpr std::string_view kVersioned = ".so.";
-  const std::size_t version = path.rfind(kVersioned);
-  if (version == std::string::npos) return path;
-  const std::string link = path.substr(0, path.find('.', version + kVersioned.size()));
+  const std::string link = perf_data::WithoutMinorVersion(path);
   return IsAt(link, file) ? link : path;
 }
 
@@ -73,20 +67,19 @@ MappedFile& LiveFiles::AsCodeOf(std::uint32_t tid, binary::AddressRange range, M
   if (file.IsVdso()) return file;
   file.local = nullptr;  // It stands for the file only where that cannot be found.
   struct stat status {};
-  const std::optional<std::string> way = WayTo(tid, range, file, status);
-  if (!way) return file;
+  os::Descriptor opened = OpenMapped(tid, range, file, status);
+  if (!opened.is_open()) return file;
   const std::uint64_t modified_ns = os::ModifiedNs(status);
   const std::tuple key(file.path, status.st_dev, status.st_ino, status.st_size, modified_ns);
   if (const auto known = binaries_.find(key); known != binaries_.end()) return known->second;
 
-  const bool is_in_place = IsAt(file.path, status);
   std::unique_ptr<LocalBinary> local =
-      LocalBinary::Of(binary::ElfFile::Open(is_in_place ? file.path : *way));
+      LocalBinary::Of(binary::ElfFile::FromDescriptor(opened.Release()));
   if (local == nullptr) return file;
   local->file_bytes = status.st_size;
   local->modified_ns = modified_ns;
   MappedFile& found = binaries_[key];
-  if (!is_in_place) {
+  if (!IsAt(file.path, status)) {
     local->copy_path = copies_ / std::to_string(++copy_count_) / fs::path(file.path).filename();
     uncopied_.push_back(&found);
   }

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "binary/binary.h"
+#include "collect/attach/target.h"
 #include "collect/clocks.h"
 #include "events/data_source.h"
 
@@ -91,9 +92,9 @@ void Recorder::EndStart() {
 }
 
 int Recorder::AttachThread(int pid, int tid) {
-  const std::optional<ThreadStatus> status = procfs_.Status(pid, tid);
+  const std::optional<os::TaskStatus> status = procfs_.Status(pid, tid);
   recording::CpuClocks clocks{};
-  if (!status || !procfs_.UpdateClocks(pid, tid, clocks)) return ESRCH;
+  if (!status || !UpdateClocks(procfs_, pid, tid, clocks)) return ESRCH;
   if (const int error = events_.Open(tid, ThreadEvents::Start::kNow)) return error;
   tasks_.AddPresent({static_cast<std::uint32_t>(pid), static_cast<std::uint32_t>(tid)},
                     status->name, clocks);
@@ -139,7 +140,7 @@ absl::StatusOr<std::size_t> Recorder::AttachTo(int pid) {
       return attached;
     }
   }
-  return procfs_.ExplainRefusal(pid);
+  return ExplainRefusal(procfs_, pid);
 }
 
 absl::Status Recorder::AwaitProgramsOf(int parent) {
@@ -153,8 +154,8 @@ absl::Status Recorder::AwaitProgramsOf(int parent) {
 }
 
 bool Recorder::ReadMappings(TaskId task) {
-  const std::vector<PresentMapping> mappings = procfs_.Mappings(static_cast<int>(task.tid));
-  for (const PresentMapping& mapping : mappings) {
+  const std::vector<os::PresentMapping> mappings = procfs_.Mappings(static_cast<int>(task.tid));
+  for (const os::PresentMapping& mapping : mappings) {
     perf_data::MappedFile& file = files_.Add(mapping.path, {}, mapping.inode);
     const perf_data::AddressSpace& space = tasks_.SpaceOf(task.pid);
     const perf_data::Mapping* known =
@@ -268,7 +269,7 @@ void Recorder::CatchUp() {
 
 void Recorder::ReadClocks() {
   tasks_.ReadClocks(MonotonicNow(), [this](TaskId task, recording::CpuClocks& clocks) {
-    return procfs_.UpdateClocks(static_cast<int>(task.pid), static_cast<int>(task.tid), clocks);
+    return UpdateClocks(procfs_, static_cast<int>(task.pid), static_cast<int>(task.tid), clocks);
   });
 }
 
@@ -332,8 +333,9 @@ std::vector<std::string> Recorder::Notes() const {
         message.substr(0, message.find(".\n"))));
   }
   if (!copy_status_.ok()) {
-    notes.push_back(fmt::format("A binary that is not at its path could not be kept: {}.",
-                                std::string(copy_status_.message())));
+    notes.push_back(fmt::format(
+        "A binary that is not at its path could not be kept: {}. Give -o a place with room.",
+        std::string(copy_status_.message())));
   }
   if (unsampled_threads_ != 0) {
     notes.push_back(

@@ -14,10 +14,10 @@
 #include <vector>
 
 #include "collect/attach/live_files.h"
-#include "collect/attach/procfs.h"
 #include "collect/attach/thread_events.h"
 #include "collect/perf_data/interpreter.h"
 #include "collect/perf_data/time_order.h"
+#include "os/procfs.h"
 
 namespace stallprof::collect::attach {
 
@@ -75,7 +75,7 @@ class Recorder {
   void SaveLosses(std::uint64_t lost);
 
   const SnapshotPlan& plan_;
-  Procfs procfs_;
+  os::Procfs procfs_;
   perf_data::Description description_;
   LiveFiles files_;
   perf_data::Output output_;

@@ -13,11 +13,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cinttypes>
 #include <cstring>
-#include <fstream>
 
 #include "collect/clocks.h"
+#include "os/procfs.h"
 
 namespace stallprof::collect {
 namespace {
@@ -61,17 +60,11 @@ int OpenTracefs() {
 }
 
 std::optional<std::uint64_t> AddressIn(pid_t pid, const FunctionEntry& entry) {
-  std::ifstream maps(fmt::format("/proc/{}/maps", pid));
-  for (std::string line; std::getline(maps, line);) {
-    std::uint64_t start = 0;
-    std::uint64_t end = 0;
-    std::uint64_t offset = 0;
-    std::array<char, 5> rights{};
-    if (line.ends_with(" " + entry.file.string()) &&
-        std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64, &start, &end,
-                    rights.data(), &offset) == 4 &&
-        rights[2] == 'x' && entry.file_offset - offset < end - start) {
-      return start + entry.file_offset - offset;
+  for (const os::PresentMapping& mapping : os::Procfs().Mappings(pid)) {
+    const std::uint64_t offset = entry.file_offset - mapping.file_offset;
+    if (mapping.path == entry.file && mapping.is_executable &&
+        offset < mapping.end - mapping.start) {
+      return mapping.start + offset;
     }
   }
   return std::nullopt;

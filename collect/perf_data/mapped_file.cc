@@ -1,6 +1,7 @@
 #include "collect/perf_data/mapped_file.h"
 
 #include <absl/strings/escaping.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include <map>
 
 #include "binary/binary.h"
-#include "os/files.h"
 #include "recording/launch.h"
 
 namespace stallprof::collect::perf_data {
@@ -34,6 +34,23 @@ std::unique_ptr<LocalBinary> LocalBinary::Of(std::unique_ptr<binary::ElfFile> el
   local->go_frames = binary::GoFrames::Open(*elf);
   local->elf = std::move(elf);
   return local;
+}
+
+os::Descriptor MappedFile::OpenAt(const std::string& way, struct stat& status) const {
+  const os::Descriptor place(open(way.c_str(), O_PATH | O_CLOEXEC));
+  if (!place.is_open() || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      !HasInodeOf(status)) {
+    return os::Descriptor();
+  }
+  const std::string link = "/proc/self/fd/" + std::to_string(place.get());
+  return os::Descriptor(open(link.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+std::string WithoutMinorVersion(const std::string& path) {
+  constexpr std::string_view kVersioned = ".so.";
+  const std::size_t version = path.rfind(kVersioned);
+  if (version == std::string::npos || path.find('/', version) != std::string::npos) return path;
+  return path.substr(0, path.find('.', version + kVersioned.size()));
 }
 
 MappedFile& MappedFiles::Add(std::string_view path, std::string_view build_id,

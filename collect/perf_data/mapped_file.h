@@ -15,6 +15,7 @@
 #include "binary/elf_file.h"
 #include "binary/go_frames.h"
 #include "collect/perf_data/description.h"
+#include "os/files.h"
 
 namespace stallprof::collect::perf_data {
 
@@ -47,7 +48,13 @@ struct MappedFile {
   bool HasInodeOf(const struct stat& status) const {
     return ((inode ^ status.st_ino) & 0xffffffff) == 0;
   }
+  // For reading, if `way` leads to this very file. A FIFO or a device that a user has put in its
+  // place is never opened, even if it is swapped in meanwhile.
+  os::Descriptor OpenAt(const std::string& way, struct stat& status) const;
 };
+
+// The link that the loader will have opened: libz.so.1 for libz.so.1.2.13.
+std::string WithoutMinorVersion(const std::string& path);
 
 class MappedFiles {
  public:

@@ -109,9 +109,10 @@ class Copies {
     if (!started) EndAll();
     close(gate[0]);
     close(gate[1]);
-    return started ? absl::OkStatus()
-                   : absl::ResourceExhaustedError(
-                         fmt::format("no process could be started: {}.", std::strerror(error)));
+    return started
+               ? absl::OkStatus()
+               : absl::ResourceExhaustedError(fmt::format(
+                     "no process could be started: {}.\nCheck `ulimit -u`.", std::strerror(error)));
   }
 
   absl::StatusOr<std::vector<Ending>> Finish(double patience_seconds,

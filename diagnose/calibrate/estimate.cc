@@ -3,23 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
+#include "analysis/student.h"
+
 namespace stallprof::diagnose {
-namespace {
-
-// The 97.5th percentile. Past the table, Fisher's expansion is good to three digits.
-double StudentT(std::size_t degrees) {
-  constexpr std::array kTable = {12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262};
-  if (degrees <= kTable.size()) return kTable.at(degrees - 1);
-  const auto n = static_cast<double>(degrees);
-  return 1.96 + 2.372 / n + 2.823 / (n * n) + 2.556 / (n * n * n);
-}
-
-}  // namespace
 
 Estimate EstimateOf(std::vector<double> values) {
   constexpr std::ptrdiff_t kFewestToTrim = 8;
@@ -38,7 +28,8 @@ Estimate EstimateOf(std::vector<double> values) {
       std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count);
   double squares = 0;
   for (const double value : values) squares += (value - centre) * (value - centre);
-  return {mean, StudentT(last - first - 1) * std::sqrt(squares / (kept * (kept - 1)))};
+  return {mean,
+          analysis::StudentT(0.05, last - first - 1) * std::sqrt(squares / (kept * (kept - 1)))};
 }
 
 std::string ShareText(const Estimate& share) {

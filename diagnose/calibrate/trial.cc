@@ -7,6 +7,7 @@
 #include <fstream>
 #include <limits>
 
+#include "os/files.h"
 #include "report/units.h"
 
 namespace stallprof::diagnose {
@@ -14,20 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<double> NumberAfter(const std::string& key, const fs::path& path) {
-  std::ifstream file(path);
-  double number = 0;
-  for (std::string word; file >> word;) {
-    if (word == key && file >> number) return number;
-  }
-  return std::nullopt;
-}
-
 // A process's figures take in those of each child that it reaps. The second one also sees writes
 // through a mapping.
 struct Writes {
-  std::optional<double> by_calls = NumberAfter("wchar:", "/proc/self/io");
-  std::optional<double> to_storage = NumberAfter("write_bytes:", "/proc/self/io");
+  std::optional<double> by_calls = os::NumberField("/proc/self/io", "wchar");
+  std::optional<double> to_storage = os::NumberField("/proc/self/io", "write_bytes");
 };
 
 }  // namespace
@@ -51,7 +43,8 @@ absl::StatusOr<Trial> TryAlone(CoRun alone, Workbench& workbench,
 }
 
 double AvailableBytes(const fs::path& root) {
-  double bytes = 1024 * NumberAfter("MemAvailable:", root / "proc/meminfo").value_or(0);
+  double bytes = 1024 * static_cast<double>(
+                            os::NumberField(root / "proc/meminfo", "MemAvailable").value_or(0));
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));

@@ -267,7 +267,8 @@ absl::Status RunAgent(const Settings& settings, std::optional<std::int64_t> dura
   const os::Descriptor signals = PrepareProcess();
   std::vector<std::unique_ptr<Store>> stores;
   for (const std::string& place : settings.stores) {
-    absl::StatusOr<std::unique_ptr<Store>> store = StoreAt(place, settings);
+    absl::StatusOr<std::unique_ptr<Store>> store =
+        StoreAt(place, settings, static_cast<std::size_t>(0.1e6 * settings.memory_mb));
     if (!store.ok()) return store.status();
     stores.push_back(*std::move(store));
   }

@@ -1,7 +1,6 @@
 #include "fleet/agent/code_files.h"
 
 #include <absl/strings/strip.h>
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include "collect/clocks.h"
@@ -19,14 +18,6 @@ constexpr std::uint64_t kRetryNs = 60'000'000'000;
 constexpr std::uint64_t kStuckNs = 5'000'000'000;
 constexpr std::ptrdiff_t kSearchesAtOnce = 2;
 
-std::string LoadedName(const std::string& path) {
-  const std::string name = path.substr(path.rfind('/') + 1);
-  const std::size_t version = name.rfind(".so.");
-  return version == std::string::npos ? name : name.substr(0, name.find('.', version + 4));
-}
-
-// Nothing is opened for reading before it is known to be the regular file that was mapped, so a
-// FIFO or a device in its place does no harm.
 std::shared_ptr<const Digest> Search(DigestCache& cache, const FileKey& key,
                                      const std::vector<int>& pids, unsigned uid) {
   std::vector<std::string> ways;
@@ -36,14 +27,9 @@ std::shared_ptr<const Digest> Search(DigestCache& cache, const FileKey& key,
   }
   ways.push_back(key.path);
   for (const std::string& way : ways) {
-    const os::Descriptor place(open(way.c_str(), O_PATH | O_CLOEXEC));
     struct stat status {};
-    if (!place.is_open() || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-        !collect::perf_data::MappedFile{.inode = key.inode}.HasInodeOf(status)) {
-      continue;
-    }
-    const os::Descriptor file(open(fmt::format("/proc/self/fd/{}", place.get()).c_str(),
-                                   O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const os::Descriptor file =
+        collect::perf_data::MappedFile{.inode = key.inode}.OpenAt(way, status);
     if (file.is_open()) return cache.Of(file, status, uid);
   }
   return nullptr;
@@ -74,7 +60,8 @@ std::shared_ptr<CodeFile> CodeFiles::Find(FileKey key, std::uint64_t now_ns) {
                            key.path.starts_with("/usr/");
   if (file == nullptr ||
       (!is_packaged && file->sought_ns && now_ns > *file->sought_ns + kTrustedNs)) {
-    file = std::make_shared<CodeFile>(CodeFile{key, LoadedName(key.path)});
+    const std::string name = std::filesystem::path(key.path).filename();
+    file = std::make_shared<CodeFile>(CodeFile{key, collect::perf_data::WithoutMinorVersion(name)});
   }
   return file;
 }

@@ -52,7 +52,7 @@ bool HasCountersOpen(int pid) {
 }
 
 // `perf stat` holds them in a parent that sleeps, and so is never sampled.
-bool FamilyHasCountersOpen(const collect::attach::Procfs& procfs, int pid, unsigned uid) {
+bool FamilyHasCountersOpen(const os::Procfs& procfs, int pid, unsigned uid) {
   constexpr int kGenerations = 4;
   for (int i = 0;
        i < kGenerations && pid > 1 && pid != getpid() && procfs.StatusField(pid, "Uid") == uid;
@@ -66,7 +66,7 @@ bool FamilyHasCountersOpen(const collect::attach::Procfs& procfs, int pid, unsig
 }  // namespace
 
 Inspection Inspect(const InspectionRequest& request) {
-  const collect::attach::Procfs procfs;
+  const os::Procfs procfs;
   Inspection found;
   for (const int pid : request.pids) {
     const std::optional<unsigned> uid = procfs.StatusField(pid, "Uid");
@@ -83,7 +83,7 @@ Inspection Inspect(const InspectionRequest& request) {
     if (found.owner->job.is_scheduled()) found.owner->cpus = AllowedCpus(pid);
     found.uses_counters =
         request.looks_for_counters && pid != getpid() &&
-        (std::ranges::count(found.code, kPerfEvent, &collect::attach::PresentMapping::path) > 0 ||
+        (std::ranges::count(found.code, kPerfEvent, &os::PresentMapping::path) > 0 ||
          FamilyHasCountersOpen(procfs, pid, *uid));
     std::erase_if(found.code, [](const auto& mapping) { return !mapping.is_executable; });
     return found;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "collect/attach/procfs.h"
 #include "fleet/agent/job_ids.h"
+#include "os/procfs.h"
 
 namespace stallprof::fleet {
 
@@ -27,8 +27,8 @@ struct InspectionRequest {
 struct Inspection {
   std::optional<Owner> owner;
   bool is_of_ancestor = false;
-  std::vector<collect::attach::PresentMapping> code;  // The program's comes first.
-  bool uses_counters = false;  // It or one of its parents has perf events or MSRs open.
+  std::vector<os::PresentMapping> code;  // The program's comes first.
+  bool uses_counters = false;            // It or one of its parents has perf events or MSRs open.
 };
 
 Inspection Inspect(const InspectionRequest& request);

@@ -106,7 +106,7 @@ void Processes::Take(Image& image, const Inspection& inspection) {
   const std::vector<CodeMapping> recorded =
       *std::exchange(image.code, std::make_shared<std::vector<CodeMapping>>());
   image.has_code = true;
-  for (const collect::attach::PresentMapping& m : inspection.code) {
+  for (const os::PresentMapping& m : inspection.code) {
     AddMapping(image,
                {{m.start, m.end},
                 m.file_offset,

@@ -93,11 +93,11 @@ class ClickHouse : public Store {
   ClickHouse(ServerUrl url, Settings settings)
       : url_(std::move(url)), settings_(std::move(settings)) {}
 
-  absl::Status Connect() {
+  absl::Status Connect(std::size_t most_reply_bytes) {
     const absl::StatusOr<std::string> credentials = ReadCredentials(settings_.credentials_file);
     if (!credentials.ok()) return credentials.status();
     password_ = credentials->substr(credentials->find(':') + 1);
-    client_ = HttpClient::Make(*credentials, settings_.ca_file, is_cancelled_);
+    client_ = HttpClient::Make(*credentials, settings_.ca_file, is_cancelled_, most_reply_bytes);
     return client_.status();
   }
 
@@ -247,7 +247,8 @@ class ClickHouse : public Store {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> ClickHouseStore(const std::string& url,
-                                                       const Settings& settings) {
+                                                       const Settings& settings,
+                                                       std::size_t most_reply_bytes) {
   absl::StatusOr<ServerUrl> parts = ParseUrl(url);
   for (const std::string& shard : settings.shards) {
     if (const absl::StatusOr<ServerUrl> other = ParseUrl(IsUrl(shard) ? shard : "://"); !other.ok())
@@ -259,7 +260,7 @@ absl::StatusOr<std::unique_ptr<Store>> ClickHouseStore(const std::string& url,
         "'{}' cannot name a cluster.\nUse letters, digits, '_' and '-'.", settings.cluster));
   }
   auto store = std::make_unique<ClickHouse>(*std::move(parts), settings);
-  if (absl::Status connected = store->Connect(); !connected.ok()) return connected;
+  if (absl::Status connected = store->Connect(most_reply_bytes); !connected.ok()) return connected;
   return store;
 }
 

@@ -46,11 +46,13 @@ std::unique_ptr<Store> EmbeddedStore(const std::filesystem::path& directory);
 
 // Fails if the URL, the credentials or the client library will never do.
 absl::StatusOr<std::unique_ptr<Store>> ClickHouseStore(const std::string& url,
-                                                       const Settings& settings);
+                                                       const Settings& settings,
+                                                       std::size_t most_reply_bytes);
 
-inline absl::StatusOr<std::unique_ptr<Store>> StoreAt(const std::string& place,
-                                                      const Settings& settings) {
-  return IsUrl(place) ? ClickHouseStore(place, settings) : EmbeddedStore(place);
+inline absl::StatusOr<std::unique_ptr<Store>> StoreAt(
+    const std::string& place, const Settings& settings,
+    std::size_t most_reply_bytes = 4'000'000'000) {
+  return IsUrl(place) ? ClickHouseStore(place, settings, most_reply_bytes) : EmbeddedStore(place);
 }
 
 using Weights = absl::flat_hash_map<std::int64_t, std::int64_t>;  // Microseconds by hash.

@@ -5,10 +5,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <fstream>
 
 #if STALLPROF_HAS_HWLOC
 #include <hwloc.h>
+
+#include "os/files.h"
 #endif
 
 namespace stallprof::simulate {
@@ -18,11 +19,7 @@ constexpr std::uint64_t kKiB = 1024;
 constexpr std::uint64_t kMiB = kKiB * kKiB;
 
 bool IsVirtualMachine() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string word; file >> word && word != "bogomips";) {
-    if (word == "hypervisor") return true;
-  }
-  return false;
+  return os::Field("/proc/cpuinfo", "flags").find(" hypervisor") != std::string::npos;
 }
 
 #if STALLPROF_HAS_HWLOC

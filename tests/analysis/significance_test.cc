@@ -5,6 +5,8 @@
 #include <cmath>
 #include <random>
 
+#include "analysis/student.h"
+
 namespace stallprof::analysis {
 namespace {
 
@@ -14,10 +16,18 @@ TEST(Significance, CriticalValuesAreThoseOfTheNormalTable) {
   EXPECT_NEAR(CriticalZ(50), 3.291, 0.001);
 }
 
+TEST(Significance, StudentsValuesAreThoseOfThePublishedTable) {
+  EXPECT_NEAR(StudentT(0.05, 1), 12.706, 0.001);
+  EXPECT_NEAR(StudentT(0.05, 2), 4.303, 0.001);
+  EXPECT_NEAR(StudentT(0.05, 120), 1.980, 0.001);
+  EXPECT_NEAR(StudentT(0.01, 7), 3.499, 0.001);
+  EXPECT_NEAR(StudentT(0.001, 4), 8.610, 0.001);
+}
+
 // Both have a variance of 1, as was expected, and t is 2.447 for six degrees of freedom.
 TEST(Significance, RepeatsGetStudentsInterval) {
   EXPECT_NEAR(Threshold({{9, 10, 11}, 1}, {{19, 20, 21}, 1}, 0, CriticalZ(1)),
-              2.447 * std::sqrt(2.0 / 3), 0.02);
+              2.447 * std::sqrt(2.0 / 3), 0.001);
 }
 
 TEST(Significance, PoissonRowsOfOneProgramAreSeldomMarked) {

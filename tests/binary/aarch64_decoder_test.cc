@@ -55,9 +55,8 @@ std::string Access(const Instruction& step) {
   return absl::StrCat(step.prefetches ? "prefetch "
                       : step.loads    ? "load "
                                       : "",
-                      step.stores ? "store " : "", step.is_atomic ? "atomic " : "", memory.bytes,
-                      " [", absl::StrJoin(parts, "+"), "]",
-                      memory.base_step == 0 ? "" : absl::StrCat(" step ", memory.base_step));
+                      step.stores ? "store " : "", memory.bytes, " [", absl::StrJoin(parts, "+"),
+                      "]", memory.base_step == 0 ? "" : absl::StrCat(" step ", memory.base_step));
 }
 
 std::string Registers(const Instruction& step) {
@@ -99,11 +98,11 @@ TEST_F(Aarch64Decoder, Addresses) {
                  {"strb w0, [x1, w2, uxtw]", "store 1 [x1+x2:32*1]"},
                  {"ldp q0, q1, [x2], #32", "load 32 [x2] step 32"},
                  {"ldpsw x0, x1, [x2, #-8]", "load 8 [x2+-8]"},
-                 {"ldaxr w0, [x1]", "load atomic 4 [x1]"},
-                 {"stlxp w3, x0, x1, [x2]", "store atomic 16 [x2]"},
+                 {"ldaxr w0, [x1]", "load 4 [x1]"},
+                 {"stlxp w3, x0, x1, [x2]", "store 16 [x2]"},
                  {"ldapr x0, [x1]", "load 8 [x1]"},
-                 {"ldaddal w0, w1, [x2]", "load store atomic 4 [x2]"},
-                 {"casp x0, x1, x2, x3, [x4]", "load store atomic 16 [x4]"},
+                 {"ldaddal w0, w1, [x2]", "load store 4 [x2]"},
+                 {"casp x0, x1, x2, x3, [x4]", "load store 16 [x4]"},
                  {"ld3 {v0.4s-v2.4s}, [x1], #48", "load 48 [x1] step 48"},
                  {"st2 {v0.d, v1.d}[1], [x1]", "store 16 [x1]"},
                  {"ld1r {v0.4s}, [x1]", "load 4 [x1]"},

@@ -112,12 +112,13 @@ std::string CompareAccess(const Line& line, const Instruction& step) {
                    "st64"})) {
     return "";
   }
-  const bool updates = step.is_atomic && step.loads && step.stores;
+  const bool updates = step.loads && step.stores;
   if (step.prefetches != line.Starts({"prf"})) return "prefetch";
   if (!updates && step.stores != line.Starts({"st"})) return "direction";
   const int first = step.prefetches ? kNoRegister : NumberOf(Split(line.operands)[0]);
   if (!updates && first != kNoRegister &&
-      ((step.loads || step.is_atomic ? step.written : step.read) & SetOf(first)) == 0) {
+      ((step.loads || line.Starts({"stx", "stlx"}) ? step.written : step.read) & SetOf(first)) ==
+          0) {
     return "register";
   }
   const std::string address = CompareAddress(line, step);

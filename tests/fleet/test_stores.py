@@ -57,10 +57,11 @@ class Shards:
 
 
 class Relay(http.server.ThreadingHTTPServer):
-    """Stands before the first shard. It can lose replies, ask for a password, or speak TLS."""
+    """Stands before the first shard. It can lose or pad replies, ask for a password, or speak TLS."""
 
     replies_to_lose = 0
     authorisation = None
+    padding = b""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
@@ -78,6 +79,7 @@ class Relay(http.server.ThreadingHTTPServer):
             if is_inserted and self.server.replies_to_lose:
                 self.server.replies_to_lose -= 1
                 return
+            answer += self.server.padding
             self.send_response(code)
             self.send_header("Content-Length", str(len(answer)))
             self.end_headers()
@@ -241,6 +243,16 @@ class Cluster(BothStoresCase):
         jobs, functions, *_ = self.answers()
         self.assertGreater(jobs["1"]["cpu_seconds"], 2)
         self.assertEqual(next(iter(functions)), "solve")
+
+    def test_a_reply_beyond_the_agents_memory_is_refused_and_then_it_goes_on(self):
+        relay = Relay(self, self.shards.url)
+        relay.padding = b"\n" * 11_000_000
+        self.start_agent(store=f"{relay.url}/{self.database}", memory_mb=100)
+        self.cpu_seconds(self.start_job("sh", "-c", "seq 3000000 | gzip"))
+        self.wait_until(lambda: "its reply is over 10 MB" in self.log.read_text())
+        relay.padding = b""
+        self.wait_until(lambda: self.count("minutes")[1] > 0)
+        self.stop_agent()
 
     def test_certificates_are_verified_and_passwords_stay_out_of_messages(self):
         self.execute("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",

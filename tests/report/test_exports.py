@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, namedtuple
 
 from tests import mpi
 from tests.browser import start_browser
-from tests.harness import TESTS, Case
+from tests.harness import STALLPROF, TESTS, Case
 
 DELAY = 0.3
 Slice = namedtuple("Slice", "process name begin end flows_out flows_in")
@@ -189,6 +189,21 @@ class Output(ExportCase):
             refusal = self.stallprof("export", "run", "--to", "pprof", "-o", path, status=1)
             self.assertIn("would be lost", refusal.stderr)
             self.assertEqual(path.read_bytes(), before)
+
+    def test_a_failed_export_leaves_the_old_file_and_no_part_of_a_new_one(self):
+        self.record("true")
+        self.report("summary")
+        old = self.directory / "old.pb"
+        old.write_text("yesterday's")
+        old.chmod(0o640)
+        before = set(self.directory.iterdir())
+        for name in ("old.pb", "new.pb"):
+            failed = self.execute("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh", STALLPROF,
+                                  "export", "run", "--to", "pprof", "-o", name, status=1)
+            self.assertIn(f"cannot write to {name}", failed.stderr)
+        self.assertEqual((set(self.directory.iterdir()), old.read_text()), (before, "yesterday's"))
+        self.stallprof("export", "run", "--to", "pprof", "-o", old)
+        self.assertEqual((old.read_bytes()[:2], old.stat().st_mode & 0o777), (b"\x1f\x8b", 0o640))
 
 
 class Pandas(ExportCase):

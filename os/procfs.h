@@ -1,7 +1,5 @@
-// What /proc says about another process. Reading it sends no signal and stops no thread.
+// What /proc says about a process. Reading it sends no signal and stops no thread.
 #pragma once
-
-#include <absl/status/status.h>
 
 #include <cstdint>
 #include <optional>
@@ -9,16 +7,20 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/records.h"
+namespace stallprof::os {
 
-namespace stallprof::collect::attach {
-
-struct ThreadStatus {
+// Of a thread, or summed over a process's threads.
+struct TaskStatus {
   std::string name;
-  bool has_exited;
+  bool has_exited;  // A process counts as exited once its first thread has.
   bool is_kernel_thread;
   std::uint64_t user_ns;  // These two come in steps of 10 ms.
   std::uint64_t kernel_ns;
+  std::uint64_t minor_faults;
+  std::uint64_t major_faults;
+  std::uint64_t start_ticks;  // Since the boot.
+  std::uint64_t threads;      // These two are always the process's.
+  std::uint64_t resident_bytes;
 };
 
 struct PresentMapping {
@@ -37,15 +39,9 @@ class Procfs {
   // Tests name a made-up directory.
   explicit Procfs(std::string root = "/proc") : root_(std::move(root)) {}
 
-  // Fails, with a remedy, unless `pid` is a living process that has user code.
-  absl::Status CheckIsProcess(int pid) const;
-  // For a process that could not be looked into.
-  absl::Status ExplainRefusal(int pid) const;
-
   std::vector<int> Threads(int pid) const;
-  std::optional<ThreadStatus> Status(int pid, int tid) const;
-  // False if the thread has exited; it may still have had clocks to read.
-  bool UpdateClocks(int pid, int tid, recording::CpuClocks& clocks) const;
+  std::optional<TaskStatus> Status(int pid) const;
+  std::optional<TaskStatus> Status(int pid, int tid) const;
 
   // These take any living thread, since a first thread that has exited shows nothing.
   std::vector<std::string> Command(int tid) const;
@@ -60,4 +56,4 @@ class Procfs {
   std::string root_;
 };
 
-}  // namespace stallprof::collect::attach
+}  // namespace stallprof::os
