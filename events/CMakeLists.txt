@@ -9,7 +9,7 @@ target_link_libraries(events
   PRIVATE absl::strings fmt::fmt ${CMAKE_DL_LIBS})
 target_include_directories(events SYSTEM PRIVATE ${pfm_INCLUDE_DIR})
 
-target_sources(events PRIVATE papi.cc papi_event.cc papi_probe.cc)
+target_sources(events PRIVATE papi.cc papi_components.cc papi_event.cc papi_probe.cc)
 target_sources(events PRIVATE formula.cc metric_book.cc metric_file.cc metric_layers.cc toml_file.cc)
 target_include_directories(events SYSTEM PRIVATE ${toml_INCLUDE_DIR})
 

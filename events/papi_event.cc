@@ -4,11 +4,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <climits>
 #include <initializer_list>
 
+#include "events/papi_components.h"
 #include "events/papi_probe.h"
 #include "events/spelling.h"
 #include "recording/segment.h"
@@ -94,15 +96,15 @@ absl::StatusOr<Trial> Try(const std::string& name, const Machine& machine) {
 
 // For events that PAPI accepts, but that would give zeros or nonsense.
 absl::Status CheckMeaning(const std::string& name, const Trial& trial) {
-  for (const char* component : {"appio", "cuda", "intel_gpu", "rocm", "rocp_sdk", "sde"}) {
-    if (trial.component != component) continue;
+  const PapiValue kind = KindOfPapiValue(trial.component, trial.name);
+  if (kind == PapiValue::kProgramsOwn) {
     return Refusal(name,
                    fmt::format("the {} component counts through the program's own libraries, from "
                                "which stallprof keeps PAPI apart",
-                               component),
+                               trial.component),
                    "Call PAPI from the program itself.");
   }
-  if (!trial.is_count) {
+  if (!trial.is_count || kind == PapiValue::kReading) {
     return Refusal(name, "it is a reading, and not a count that adds up",
                    "Choose an event that counts, such as energy rather than power.");
   }
@@ -216,6 +218,11 @@ absl::StatusOr<Event> ResolvePapiEvent(const std::string& name, std::optional<Ra
                 "{} has no call paths: it is read only when a thread or the program ends, "
                 "in the first process of each rank.",
                 event.name);
+  if (KindOfPapiValue(trial->component, trial->name) == PapiValue::kWrappingEnergy) {
+    event.remark +=
+        " Its total is too low if over 65 kJ (5 minutes at 200 W) were used between two reads, "
+        "on a CPU whose register wraps there.";
+  }
   if (rate) event.note = fmt::format("{} is counted, so its rate has no effect.", event.name);
   return event;
 }

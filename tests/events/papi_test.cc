@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "events/papi_components.h"
+
 namespace stallprof::events {
 namespace {
 
@@ -32,6 +34,18 @@ TEST(PapiPreset, OtherFormulasAreRefused) {
   EXPECT_FALSE(DerivePreset("DERIVED_PS", "", {"cycles", "a"}).ok());
   EXPECT_FALSE(DerivePreset("DERIVED_CMPD", "", {"a", "b"}).ok());
   EXPECT_FALSE(DerivePreset("NOT_DERIVED", "", {}).ok());
+}
+
+// The names are those that PAPI's rapl and powercap components give.
+TEST(PapiComponents, OfAPowerMeterOnlyTheEnergyAddsUp) {
+  using enum PapiValue;
+  EXPECT_EQ(KindOfPapiValue("rapl", "rapl:::PACKAGE_ENERGY:PACKAGE0"), kWrappingEnergy);
+  EXPECT_EQ(KindOfPapiValue("powercap", "powercap:::energy_uj:zone0"), kWrappingEnergy);
+  EXPECT_EQ(KindOfPapiValue("rapl", "rapl:::THERMAL_SPEC_CNT:PACKAGE0"), kReading);
+  EXPECT_EQ(KindOfPapiValue("powercap", "powercap:::MAX_ENERGY_RANGE_UJ:ZONE0"), kReading);
+  EXPECT_EQ(KindOfPapiValue("powercap", "powercap:::POWER_LIMIT_A_UW:ZONE0"), kReading);
+  EXPECT_EQ(KindOfPapiValue("coretemp", "coretemp:::hwmon0:temp1_input"), kReading);
+  EXPECT_EQ(KindOfPapiValue("net", "net:::lo:rx:bytes"), kCount);
 }
 
 }  // namespace
