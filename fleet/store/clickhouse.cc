@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <cstring>
@@ -226,10 +227,13 @@ class ClickHouse : public Store {
     // ClickHouse's codes for a missing table or database, and for a user who is not let in.
     const std::int64_t code = cause.starts_with("Code: ") ? NumberOf(cause.substr(6)) : 0;
     constexpr std::int64_t kAccessDenied = 497;
+    // A shard that lacks its table counts as one that cannot be reached.
+    const bool is_missing = code == 60 || code == 81 ||
+                            (code == 279 && absl::StrContains(reply->body, "There is no table"));
     const bool is_refused =
         reply->code == 401 || reply->code == 403 || (code >= 192 && code <= 195) || code == 516;
     return absl::Status(
-        code == 60 || code == 81 ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
+        is_missing ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
         fmt::format(
             "{} answered {}: {}\n{}", server, reply->code, cause,
             code == kAccessDenied

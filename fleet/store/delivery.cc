@@ -20,6 +20,7 @@ absl::Status Delivery::Prepare() {
     sent_.clear();
     status = store_.CreateTables();
     if (status.ok()) status = SetMark(store_, "schema", kStoreSchema);
+    if (status.ok()) status = ReadMarks(store_).status();  // Other shards may have a newer one.
   }
   is_prepared_ = status.ok();
   return status;

@@ -244,6 +244,12 @@ class Cluster(BothStoresCase):
         self.assertGreater(jobs["1"]["cpu_seconds"], 2)
         self.assertEqual(next(iter(functions)), "solve")
 
+    def test_a_shard_that_was_wiped_gets_its_tables_again(self):
+        self.shards.ask(f"DROP DATABASE {self.database}", shard=2)
+        self.pass_by()
+        self.insert(synthetic_tables(MIDNIGHT - 7200))
+        self.assertEqual(self.answers()[0]["good"]["cpu_seconds"], 1920)
+
     def test_a_reply_beyond_the_agents_memory_is_refused_and_then_it_goes_on(self):
         relay = Relay(self, self.shards.url)
         relay.padding = b"\n" * 11_000_000
