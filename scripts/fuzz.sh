@@ -22,6 +22,6 @@ for target in "${targets[@]}"; do
   mkdir -p "$work/corpus"
   STALLPROF_FUZZ=$target STALLPROF_BUILD_THREADS=1 build/sanitized/tests/fuzz/fuzzer \
     -max_total_time="$seconds" -timeout=25 -rss_limit_mb=3000 -max_len="$longest" -len_control=0 \
-    -print_final_stats=1 \
+    -entropic_scale_per_exec_time=1 -print_final_stats=1 \
     -artifact_prefix="$work/" "$work/corpus" "tests/fuzz/inputs/$target"
 done

@@ -19,7 +19,9 @@ const stallprof::fuzz::Target& ChosenTarget() {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const stallprof::fuzz::Target& target = ChosenTarget();
-  const absl::Status found = target.run({reinterpret_cast<const char*>(data), size});
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  stallprof::fuzz::is_hasty = std::hash<std::string_view>()(input) % 8 != 0;
+  const absl::Status found = target.run(input);
   if (found.ok()) return 0;
   std::cerr << "SUMMARY: " << found.message() << '\n';
   std::abort();

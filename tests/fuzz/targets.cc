@@ -88,6 +88,10 @@ absl::Status UseInEveryWay(absl::FunctionRef<absl::StatusOr<profile::Profile>()>
   analysis::Filter filter;
   if (with_filter) filter.from_ns = 1;  // So that the samples are read, and not their totals.
   const auto selection = analysis::Selection::Make(*profile, filter);
+  if (is_hasty && selection.ok()) {
+    analysis::ViewNamed("functions").Make(*selection);
+    return Explained(selection->status());
+  }
   absl::Status found = selection.ok() ? ShowEveryView(*selection) : Explained(selection.status());
 
   auto repeats = profile::RepeatsOf(*profile);

@@ -1,4 +1,4 @@
-// What libFuzzer and the tests feed damaged input to. tests/fuzz/README.md says how.
+// What libFuzzer and the tests feed damaged input to. scripts/fuzz.sh runs the first.
 //
 // A target must not crash, hang or use much memory on any bytes. Beyond that it checks what it can,
 // and returns what it found wrong.
@@ -64,6 +64,9 @@ std::filesystem::path WriteWhole(const std::filesystem::path& path, std::string_
 
 // OK if `outcome` is, or if it is a refusal with a remedy.
 absl::Status Explained(const absl::Status& outcome);
+
+// With this, UseInEveryWay makes one view. That is many times as fast, and still runs the readers.
+inline bool is_hasty = false;
 
 // Makes every view, export and page, and compares and merges it with itself.
 absl::Status UseInEveryWay(absl::FunctionRef<absl::StatusOr<profile::Profile>()> open,
