@@ -1,5 +1,6 @@
 // The views of I/O and of waits that are not MPI's or OpenMP's.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,5 +1,6 @@
 // The views whose rows come from the machine code: loops and accesses.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gelf.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -139,11 +140,16 @@ std::string ElfFile::Interpreter() const {
   return {bytes.begin(), std::ranges::find(bytes, 0)};
 }
 
-std::string ElfFile::BuildId() const {
+std::string ElfFile::BuildIdBytes() const {
   const void* bytes = nullptr;
   const ssize_t count = dwelf_elf_gnu_build_id(elf_, &bytes);
   if (count <= 0) return {};
-  return Hexadecimal({static_cast<const std::uint8_t*>(bytes), static_cast<std::size_t>(count)});
+  return {static_cast<const char*>(bytes), static_cast<std::size_t>(count)};
+}
+
+std::string ElfFile::BuildId() const {
+  const std::string bytes = BuildIdBytes();
+  return Hexadecimal({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
 }
 
 std::uint64_t ElfFile::EntryPoint() const {

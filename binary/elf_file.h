@@ -86,7 +86,8 @@ class ElfFile {
   Elf* handle() const { return elf_; }
   int machine() const { return machine_; }
   std::string Interpreter() const;
-  std::string BuildId() const;  // In hexadecimal; empty if it has none.
+  std::string BuildIdBytes() const;  // Empty if it has none.
+  std::string BuildId() const;       // In hexadecimal.
   std::uint64_t EntryPoint() const;
   std::span<const std::uint8_t> WholeFile() const;
   bool Needs(std::string_view library_prefix) const;

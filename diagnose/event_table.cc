@@ -1,6 +1,7 @@
 #include "diagnose/event_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
@@ -175,7 +176,9 @@ class Tester {
     if (!text.ok()) return text.status();
     Json report = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
     if (report.is_discarded()) return absl::InternalError("the report is not JSON");
-    return absl::StatusOr<Json>(absl::in_place, std::move(report));
+    absl::StatusOr<Json> result;
+    result.emplace(std::move(report));  // Json converts to anything, a Status too.
+    return result;
   }
 
   // A region's count is null if its counters read 0 throughout, and only this view says so.

@@ -1,6 +1,7 @@
 #include "diagnose/self_test_verdicts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

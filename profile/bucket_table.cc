@@ -1,6 +1,7 @@
 #include "profile/bucket_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "profile/count_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "profile/sql_lists.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "report/diff_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/counts.h"
 #include "report/units.h"

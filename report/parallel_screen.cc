@@ -1,6 +1,7 @@
 #include "report/parallel_screen.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "report/units.h"
 

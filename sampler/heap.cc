@@ -29,8 +29,9 @@ bool IsNovel(std::size_t bytes, const void* caller, std::uint64_t depth) {
   if (bytes < kModestBytes && modest_blocks.load(std::memory_order_relaxed) >= kMostModestBlocks) {
     return false;
   }
+  const std::uint64_t magnitude = std::bit_width(bytes);
   const std::uint64_t key =
-      reinterpret_cast<std::uint64_t>(caller) ^ (depth << 32) ^ (std::bit_width(bytes) << 56);
+      reinterpret_cast<std::uint64_t>(caller) ^ (depth << 32) ^ (magnitude << 56);
   std::atomic<std::uint8_t>& seen = large_blocks_seen[(key * 0x9e3779b97f4a7c15) >> 50];
   const std::uint8_t count = seen.load(std::memory_order_relaxed);
   if (count >= kFirstFew) return false;

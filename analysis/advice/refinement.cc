@@ -1,6 +1,7 @@
 #include "analysis/advice/refinement.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

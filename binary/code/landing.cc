@@ -1,6 +1,7 @@
 #include "binary/code/landing.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

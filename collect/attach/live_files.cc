@@ -1,6 +1,5 @@
 #include "collect/attach/live_files.h"
 
-#include <absl/strings/escaping.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -83,7 +82,7 @@ MappedFile& LiveFiles::AsCodeOf(std::uint32_t tid, binary::AddressRange range, M
     local->copy_path = copies_ / std::to_string(++copy_count_) / fs::path(file.path).filename();
     uncopied_.push_back(&found);
   }
-  found = {AsLoaded(file.path, status), absl::HexStringToBytes(local->elf->BuildId()), file.inode};
+  found = {AsLoaded(file.path, status), local->elf->BuildIdBytes(), file.inode};
   found.local = std::move(local);
   return found;
 }

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

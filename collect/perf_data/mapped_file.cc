@@ -91,7 +91,7 @@ std::unique_ptr<LocalBinary> MappedFiles::Find(MappedFile& file) {
   if (local == nullptr) return nullptr;
   local->file_bytes = file_bytes;
   local->modified_ns = modified_ns;
-  file.build_id = absl::HexStringToBytes(local->elf->BuildId());
+  file.build_id = local->elf->BuildIdBytes();
   return local;
 }
 

@@ -1,6 +1,7 @@
 #include "diagnose/calibrate/calibration.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 #include "diagnose/calibrate/conclusion.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "diagnose/calibrate/plot.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 #include <pwd.h>
 #include <sys/file.h>

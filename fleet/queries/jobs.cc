@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -108,7 +109,7 @@ std::vector<std::string> OutlyingHosts(const Job& job) {
     const double median = analysis::Median(values);
     for (double& value : values) value = std::abs(value - median);
     const double limit = std::max(kLeastOutlying * std::max(median, least_scale),
-                                  kSpreads * analysis::Median(values));
+                                  kSpreads * analysis::Median(std::move(values)));
     for (const auto& [host, sums] : job.hosts) {
       if (std::abs(figure(sums) - median) > limit) analysis::AddOnce(host, outlying);
     }

@@ -1,6 +1,7 @@
 // The store in a directory. SQLite takes ClickHouse's FINAL for a table's alias, and needs none.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <cstring>

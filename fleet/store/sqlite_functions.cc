@@ -1,10 +1,10 @@
 #include "fleet/store/sqlite_functions.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/strings/escaping.h>
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <charconv>
 #include <memory>
 
 #include "fleet/tables.h"
@@ -66,7 +66,13 @@ void TupleElement(sqlite3_context* context, int /*count*/, sqlite3_value** value
 }
 
 void Unhex(sqlite3_context* context, int /*count*/, sqlite3_value** values) {
-  Return(context, absl::HexStringToBytes(std::string(TextOf(values[0]))));
+  std::string text;
+  for (std::string_view digits = TextOf(values[0]); digits.size() >= 2; digits.remove_prefix(2)) {
+    unsigned char byte = 0;
+    std::from_chars(digits.data(), digits.data() + 2, byte, 16);
+    text += static_cast<char>(byte);
+  }
+  Return(context, text);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "fleet/store/store.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <span>
 

@@ -1,6 +1,7 @@
 #include "profile/merge/measures.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <map>

@@ -1,6 +1,7 @@
 #include "profile/merge/merge.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <filesystem>

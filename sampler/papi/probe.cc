@@ -12,6 +12,7 @@
 // Any of them may instead give "broken" WHY.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <papi.h>
 #include <strings.h>
 #include <unistd.h>

@@ -1,6 +1,5 @@
 #include "simulate/image/code.h"
 
-#include <absl/strings/escaping.h>
 #include <elf.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -72,7 +71,7 @@ std::uint32_t Code::AddModule(const std::string& path, const binary::ElfFile& el
       return known.record.id;
   }
   if (modules_.size() == kMostModules) return 0;
-  const std::string build_id = absl::HexStringToBytes(elf.BuildId());
+  const std::string build_id = elf.BuildIdBytes();
   record.build_id_bytes = std::min(build_id.size(), record.build_id.size());
   std::memcpy(record.build_id.data(), build_id.data(), record.build_id_bytes);
   profile::ProcessLog log;

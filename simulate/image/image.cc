@@ -1,6 +1,7 @@
 #include "simulate/image/image.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

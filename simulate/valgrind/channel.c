@@ -10,6 +10,7 @@
 
 /* Of Valgrind's core, which has no header for tools with these. */
 Int VG_(safe_fd)(Int descriptor);
+SysRes VG_(am_mmap_anon_float_valgrind)(SizeT bytes);
 SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT bytes, UInt protection, Int descriptor,
                                                Off64T offset);
 
@@ -80,7 +81,7 @@ static void share_ring(void) {
   const SysRes mapped = VG_(am_shared_mmap_file_float_valgrind)(
       kRingBytes, VKI_PROT_READ | VKI_PROT_WRITE, memory, 0);
   if (memory < 0 || sr_isError(mapped)) close_channel();
-  ring = channel < 0 ? VG_(am_shadow_alloc)(kRingBytes) : (ULong*)sr_Res(mapped);
+  ring = (ULong*)sr_Res(channel < 0 ? VG_(am_mmap_anon_float_valgrind)(kRingBytes) : mapped);
   tl_assert(ring != NULL);
   send_word(kRingWord, memory);
   if (memory >= 0) VG_(close)(memory);

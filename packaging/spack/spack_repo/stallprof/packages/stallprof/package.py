@@ -55,7 +55,7 @@ class Stallprof(CMakePackage):
     resource(name="protozero", git="https://github.com/mapbox/protozero.git", tag="v1.7.1",
              placement="protozero")
 
-    def cmake_args(self) -> list[str]:
+    def cmake_args(self) -> "list[str]":  # Spack runs on Python 3.6.
         return [
             self.define("STALLPROF_TESTS", False),
             self.define("protozero_INCLUDE_DIR", f"{self.stage.source_path}/protozero/include"),
