@@ -1,5 +1,7 @@
 #include "binary/code/replay.h"
 
+#include <algorithm>
+
 namespace stallprof::binary {
 namespace {
 
@@ -45,19 +47,34 @@ std::optional<std::uint64_t> Compute(Operation operation, std::uint64_t left, st
   }
 }
 
+// The one instruction that can have run just before.
+std::optional<std::size_t> OnlyWayTo(const FunctionCode& code, std::size_t index) {
+  const std::span<const std::size_t> jumps = code.JumpsTo(index);
+  if (code.FallsInto(index)) {
+    const bool is_known = jumps.empty() && code[index - 1].flow != Instruction::Flow::kCall;
+    return is_known ? std::optional(index - 1) : std::nullopt;
+  }
+  return index > 0 && jumps.size() == 1 ? std::optional(jumps[0]) : std::nullopt;
+}
+
 }  // namespace
 
 Replay::Replay(const FunctionCode& code, std::size_t end, const MachineState& state)
-    : code_(code), first_(end == 0 ? 0 : end - 1), end_(end), state_(state) {
-  while (end - first_ <= kMaxInstructions && code.FallsInto(first_) &&
-         code.JumpsTo(first_).empty() && code[first_ - 1].flow != Instruction::Flow::kCall) {
-    --first_;
+    : code_(code), end_(end), state_(state) {
+  for (std::optional<std::size_t> at = end - 1;
+       at && way_back_.size() < std::min(end, kMaxInstructions + 1); at = OnlyWayTo(code, *at)) {
+    way_back_.push_back(*at);
   }
+}
+
+const Instruction& Replay::Step(std::size_t index) const {
+  const std::size_t back = end_ - 1 - index;
+  return code_[index < end_ && back < way_back_.size() ? way_back_[back] : index];
 }
 
 bool Replay::Survives(int number, std::size_t from) const {
   for (std::size_t index = from; index < end_; ++index) {
-    if (code_[index].Writes(number)) return false;
+    if (Step(index).Writes(number)) return false;
   }
   return true;
 }
@@ -73,7 +90,7 @@ std::optional<std::uint64_t> Replay::RegisterBefore(int number, std::size_t inde
 // Nothing unless all that instruction `index` does to the register is to add an amount that is
 // still known.
 std::optional<std::uint64_t> Replay::AddedTo(int number, std::size_t index) const {
-  const Instruction& step = code_[index];
+  const Instruction& step = Step(index);
   const auto amount = [&](const Operand& operand) {
     const bool is_known =
         operand.kind != Operand::Kind::kRegister || Survives(operand.number, index);
@@ -99,7 +116,7 @@ std::optional<std::uint64_t> Replay::AddedTo(int number, std::size_t index) cons
 std::optional<std::uint64_t> Replay::Undo(int number, std::size_t from) const {
   std::uint64_t value = state_.registers[number];
   for (std::size_t index = end_; index-- > from;) {
-    const Instruction& step = code_[index];
+    const Instruction& step = Step(index);
     if (!step.Writes(number)) continue;
     const std::optional<std::uint64_t> added = AddedTo(number, index);
     if (!added) return std::nullopt;
@@ -109,8 +126,8 @@ std::optional<std::uint64_t> Replay::Undo(int number, std::size_t from) const {
 }
 
 std::optional<std::uint64_t> Replay::Redo(int number, std::size_t index) const {
-  while (index-- > first_) {
-    const Instruction& earlier = code_[index];
+  while (index-- > end_ - way_back_.size()) {
+    const Instruction& earlier = Step(index);
     if (earlier.result.IsRegister(number)) return ResultOf(index);
     if (earlier.Writes(number)) {
       const std::optional<std::uint64_t> added = AddedTo(number, index);
@@ -130,7 +147,7 @@ std::optional<std::uint64_t> Replay::Redo(int number, std::size_t index) const {
 
 // The first lane stands for all. One that is masked off mostly holds 0 or a negative mark.
 std::optional<std::uint64_t> Replay::FirstIndex(std::size_t index) const {
-  const MemoryOperand& memory = *code_[index].memory;
+  const MemoryOperand& memory = *Step(index).memory;
   const std::uint64_t lane = state_.first_lanes[memory.index - kGeneralRegisters];
   const bool is_positive = static_cast<std::int64_t>(SignExtended(lane, memory.index_bits)) > 0;
   return is_positive && memory.scale != 0 && Survives(memory.index, index) ? std::optional(lane)
@@ -138,7 +155,7 @@ std::optional<std::uint64_t> Replay::FirstIndex(std::size_t index) const {
 }
 
 std::optional<std::uint64_t> Replay::AddressOf(std::size_t index) const {
-  const MemoryOperand& memory = *code_[index].memory;
+  const MemoryOperand& memory = *Step(index).memory;
   const auto part = [&](int number) {
     return number == kNoRegister ? std::optional<std::uint64_t>(0) : RegisterBefore(number, index);
   };
@@ -163,7 +180,7 @@ std::optional<std::uint64_t> Replay::ValueOf(const Operand& operand, std::size_t
 }
 
 std::optional<std::uint64_t> Replay::ResultOf(std::size_t index) const {
-  const Instruction& step = code_[index];
+  const Instruction& step = Step(index);
   if (step.result.bits < 32) return std::nullopt;  // The rest of the register stays as it was.
   std::optional<std::uint64_t> result;
   if (step.operation == Operation::kMove) {

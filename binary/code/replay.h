@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "binary/code/function_code.h"
 
@@ -22,6 +23,8 @@ class Replay {
   std::optional<std::uint64_t> AddressOf(std::size_t index) const;
 
  private:
+  // Counting back from `end`, an index follows the way that the thread came, jumps included.
+  const Instruction& Step(std::size_t index) const;
   bool Survives(int number, std::size_t from) const;
   std::optional<std::uint64_t> Undo(int number, std::size_t from) const;
   std::optional<std::uint64_t> Redo(int number, std::size_t index) const;
@@ -29,13 +32,11 @@ class Replay {
   std::optional<std::uint64_t> FirstIndex(std::size_t index) const;
   std::optional<std::uint64_t> ResultOf(std::size_t index) const;
   std::optional<std::uint64_t> ValueOf(const Operand& operand, std::size_t index) const;
-  int ScaleOf(std::size_t index) const {
-    return code_[index].is_scalable ? state_.vector_scale : 1;
-  }
+  int ScaleOf(std::size_t index) const { return Step(index).is_scalable ? state_.vector_scale : 1; }
 
   const FunctionCode& code_;
-  std::size_t first_;
   std::size_t end_;
+  std::vector<std::size_t> way_back_;
   const MachineState& state_;
   // By register and instruction. Without it, 16 steps with three inputs each could take 3^16.
   mutable std::map<std::pair<int, std::size_t>, std::optional<std::uint64_t>> known_;

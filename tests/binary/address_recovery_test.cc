@@ -91,6 +91,23 @@ TEST(AddressRecovery, ReplaysAnOverwrittenAddress) {
   EXPECT_THAT(Recover(code, 4, {{kCx, 0xffffffff}, {kDi, 0x9000}}), Is(Kind::kExact, 0x8ff8));
 }
 
+TEST(AddressRecovery, ReplaysAcrossTheOnlyJumpThatLeadsThere) {
+  Code code = {
+      "89c2",      // mov edx, eax
+      "c1ea0a",    // shr edx, 10
+      "f6c101",    // test cl, 1
+      "7505",      // jnz 1f
+      "488d5708",  // lea rdx, [rdi+8]
+      "c3",        // ret
+      "4801f2",    // 1: add rdx, rsi
+      "8b12",      // mov edx, [rdx]
+      "c3",        // ret
+  };
+  EXPECT_THAT(Recover(code, 8, {{kAx, 0x1400}, {kSi, 0x9000}}), Is(Kind::kExact, 0x9005));
+  code.emplace_back("ebf8");  // jmp 1b
+  EXPECT_EQ(Recover(code, 8, {{kAx, 0x1400}, {kSi, 0x9000}}).kind, Kind::kLost);
+}
+
 TEST(AddressRecovery, LostIndexLeavesTheBasePlusOneElement) {
   const Code code = {
       "8b06",      // mov eax, [rsi]
