@@ -30,23 +30,28 @@ struct Worker {
   std::int64_t waits_ns() const { return time[CallKind::kLock] + time[CallKind::kCondition]; }
 };
 
-// MPI libraries have threads of their own, which mostly sleep.
+// MPI libraries have threads of their own, which mostly sleep or soon end.
 std::vector<Worker> FindWorkers(const Selection& selection, const Calls& calls) {
   const profile::Catalog& catalog = selection.catalog();
   const std::vector<TimeByKind> times = calls.ByThread();
   const auto is_parallel = [&times](Id thread) {
     return times[thread].Sum([](CallKind k) { return recording::IsMpi(k) || IsOpenMp(k); }) > 0;
   };
-  std::vector<bool> takes_part(catalog.processes.size());
+  const auto life_of = [](const profile::Thread& thread) -> std::int64_t {
+    return thread.end_ns - thread.start_ns - thread.paused_ns;
+  };
+  std::vector<std::int64_t> parallel_ns(catalog.processes.size());  // Its longest such thread's.
   for (Id id = 0; id < times.size(); ++id) {
-    if (is_parallel(id)) takes_part[catalog.threads[id].process] = true;
+    std::int64_t& longest = parallel_ns[catalog.threads[id].process];
+    if (is_parallel(id)) longest = std::max(longest, life_of(catalog.threads[id]));
   }
   std::vector<Worker> workers;
   for (Id id = 0; id < times.size(); ++id) {
     const profile::Thread& thread = catalog.threads[id];
-    const std::int64_t life_ns = thread.end_ns - thread.start_ns - thread.paused_ns;
-    const bool is_busy = thread.user_ns + thread.kernel_ns > life_ns / 10;
-    if (selection.threads()[id] && takes_part[thread.process] && life_ns > 0 &&
+    const std::int64_t life_ns = life_of(thread);
+    const bool is_busy =
+        thread.user_ns + thread.kernel_ns > std::max(life_ns, parallel_ns[thread.process]) / 10;
+    if (selection.threads()[id] && parallel_ns[thread.process] > 0 && life_ns > 0 &&
         (is_parallel(id) || is_busy)) {
       workers.push_back({id, thread.process, life_ns, thread.queued_ns.value_or(0), times[id]});
     }

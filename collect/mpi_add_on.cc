@@ -27,7 +27,7 @@ std::string Guess(const std::filesystem::path& program, const Environment& envir
       {"openmpi",
        {"libmpi.so.40", "libmpi.so.20", "libmpi_mpifh", "libmpi_usempi"},
        {"OMPI_COMM_WORLD_RANK", "SLURM_PMIX_MAPPING_SERV"},
-       {"orterun", "prterun", "prte", "mpirun"}},
+       {"orterun", "prterun", "prte", "mpirun", "mpirun.openmpi"}},
       {"mpich",
        {"libmpi.so.12", "libmpich", "libmpifort", "libmpi_cray", "libmpi_gnu", "libmpi_intel"},
        {"PMI_RANK", "MPI_LOCALRANKID", "PALS_APID"},

@@ -39,12 +39,21 @@ static void talk_at_once(void) {
   for (int i = 0; i < kThreads; ++i) pthread_join(threads[i], NULL);
 }
 
+// It is busy all its life, and yet no worker.
+static void* help_briefly(void* unused) {
+  for (volatile int i = 0; i < 1000000; ++i) continue;
+  return unused;
+}
+
 int run(const char* scene) {
   int level = 0;
   const int has_threads = strcmp(scene, "threads") == 0;
   MPI_Init_thread(NULL, NULL, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (has_threads) talk_at_once();
+  pthread_t helper;
+  pthread_create(&helper, NULL, help_briefly, NULL);
+  pthread_join(helper, NULL);
   for (int i = 0; i < kSteps; ++i) {
     if (strcmp(scene, "uneven") == 0) {
       step(rank == 1 ? 0.3 : 0.1, 0);
