@@ -10,6 +10,8 @@ import time
 import unittest
 from pathlib import Path
 
+from tests.loopback import leave_the_network
+
 TESTS = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("STALLPROF_BUILD", TESTS.parent / "build"))
 STALLPROF = BUILD / "bin/stallprof"
@@ -105,5 +107,6 @@ class Case(unittest.TestCase):
 
 
 if __name__ == "__main__":
+    leave_the_network()
     outcome = unittest.main(module=None, exit=False, verbosity=2).result
     sys.exit(1 if not outcome.wasSuccessful() else SKIPPED if outcome.skipped else 0)

@@ -9,6 +9,7 @@ import signal
 import time
 import unittest
 
+from tests import mpi
 from tests.harness import BUILD, STALLPROF, Case
 
 
@@ -230,9 +231,8 @@ class OtherUser(Case):
 
 class Ranks(Case):
     def mpirun(self, *arguments, **options):
-        loopback = ["--mca", "btl", "self", "--mca", "oob_tcp_if_include", "lo"]
-        return self.execute("mpirun", "-n", "3", "--oversubscribe", "--allow-run-as-root",
-                            *loopback, STALLPROF, "run", *arguments, **options)
+        return self.execute(*mpi.launcher("openmpi", 3), STALLPROF, "run", *arguments,
+                            env=mpi.LOOPBACK, **options)
 
     def test_mpirun_gives_one_profile_and_one_summary(self):
         result = self.mpirun(self.build("phases.c"), "0.2")

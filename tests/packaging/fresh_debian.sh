@@ -42,7 +42,8 @@ profile_with() {
     $1 events --cpu skylake-sp MEM_LOAD_RETIRED | grep -q MEM_LOAD_RETIRED"
   inside apt-get -qq -y --no-install-recommends install openmpi-bin >/dev/null
   mpicc.openmpi -O2 -g "$checkout/tests/faults/late_rank.c" -o "$root/usr/local/bin/late_rank"
-  inside su - scientist -c "set -e
+  # mpirun listens on every interface, so it gets a network of its own.
+  inside unshare --net sh -c 'ip link set lo up && exec "$@"' sh su - scientist -c "set -e
     mpirun -n 2 --oversubscribe --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo \
       --mca plm_rsh_agent false $1 run -o parallel late_rank
     $1 report parallel --view mpi | grep -q MPI_Init
