@@ -37,7 +37,9 @@ class Loops(Case):
         for line, kind, patterns in expected:
             if not strides_in_registers and patterns == "strided by 40":
                 patterns = "strided by None"
-            found = {pattern_of(row) for row in rows if (row["line"], row["kind"]) == (line, kind)}
+            here = [row for row in rows if (row["line"], row["kind"]) == (line, kind)]
+            # GCC 14 moves an odd first turn out of the loop.
+            found = {pattern_of(row) for row in here if row["name"] == here[0]["name"]}
             self.assertEqual(found - {"fixed"}, set(patterns.split(", ")), f"line {line}")
 
     def loop_at(self, mark, source=SHAPES):

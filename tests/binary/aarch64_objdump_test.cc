@@ -250,6 +250,9 @@ TEST_F(Aarch64AgainstObjdump, RandomWords) {
                             static_cast<std::streamsize>(4 * words.size()));
   CompareAll("-D -b binary -m aarch64 '" + path.string() + "'");
   EXPECT_GT(lines_, 50'000);
+  if (examples_.contains("address: ld2q (SVE)")) {
+    GTEST_SKIP() << "this objdump knows extensions later than Armv9.3, which the decoder does not";
+  }
   // The inputs of rare extensions are guessed from where the fields usually are.
   EXPECT_LT(differences_["read"] + differences_["written too"], lines_ / 50);
   RecordProperty("instructions", lines_);

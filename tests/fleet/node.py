@@ -25,7 +25,7 @@ def make_cgroup():
 
 def remove_cgroup(cgroup):
     """End the processes that were started in it, too."""
-    for path in sorted(cgroup.glob("**"), reverse=True):
+    for path in sorted(filter(Path.is_dir, cgroup.glob("**")), reverse=True):
         while pids := (path / "cgroup.procs").read_text().split():
             for pid in pids:
                 subprocess.run(["kill", "-9", pid], capture_output=True)

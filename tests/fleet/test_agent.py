@@ -79,8 +79,10 @@ class Attribution(AgentCase):
     def test_a_rank_that_waits_shows_as_time_in_mpi_and_as_imbalance(self):
         program = mpi.build(self, "openmpi", "mpi_waits.c")
         self.start_agent()
+        # On a busy machine, a rank that yields would wait without using its CPU.
+        spinning = mpi.LOOPBACK | {"OMPI_MCA_mpi_yield_when_idle": "0"}
         self.cpu_seconds(self.start_job(*mpi.launcher("openmpi", 2), program, "1.5", "late_sender",
-                                        SLURM_JOB_ID="1", **mpi.LOOPBACK))
+                                        SLURM_JOB_ID="1", **spinning))
         self.stop_agent()
         job = self.fleet("jobs", "--binary", program.name)["1"]
         self.assertAlmostEqual(job["mpi_share"], 0.5, delta=0.25)

@@ -65,10 +65,14 @@ class Variables(Case):
                 run, _ = record_faults(self, "other_memory.c", INCLUDE,
                                        "-fno-stack-clash-protection", *flags, compiler=compiler)
                 rows = self.rows("data", profile=run)
+                # Clang 19 does not say where an array of variable length is.
+                dwarf = self.execute("readelf", "--debug-dump=info", run + ".exe").stdout
+                late = "free_80" if re.search(r"DW_AT_location.*\n.*free_80|free_80\n(.*DW_AT.*\n)*"
+                                              r".*DW_AT_location", dwarf) else "<stack>"
                 for name, kind, pages in [
                         ("upper_60 in two_arrays", "stack", 60),
                         ("lower_70 in two_arrays", "stack", 70),
-                        ("free_80 in sized_late", "stack", 80), ("lent_50 in lend", "stack", 50),
+                        (f"{late} in sized_late", "stack", 80), ("lent_50 in lend", "stack", 50),
                         ("scratch_20 (thread-local)", "static", 2 * 19),
                         (str(self.directory / "mapped_100"), "mapping", 100),
                         ("cells_110", "heap", 110), ("edges_120", "heap", 120)]:

@@ -104,8 +104,9 @@ APART void* UntilCancelled(void* unused) {
 
 int main(int count, char** arguments) {
   if (count > 1) {
-    const int file = open(arguments[1], O_WRONLY | O_CREAT, 0600);
-    for (int i = 0; i < 100; ++i) dprintf(file, "%9d\n", i);
+    FILE* file = fopen(arguments[1], "w");
+    setlinebuf(file);
+    for (int i = 0; i < 100; ++i) fprintf(file, "%9d\n", i);
     ShortNaps();
     puts("ready");
     fflush(stdout);

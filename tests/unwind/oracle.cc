@@ -20,6 +20,7 @@ namespace stallprof::unwind {
 namespace {
 
 decltype(&unw_init_local2) init_local;
+FILE* output;  // Opened at the start, since xz puts itself in a sandbox.
 decltype(&unw_step) step;
 decltype(&unw_get_reg) get_register;
 
@@ -60,7 +61,9 @@ void Compare(int /*number*/, siginfo_t* /*info*/, void* context) {
 // libunwind is kept local, since it would take over the program's C++ exceptions.
 [[gnu::constructor]] void Start() {
   void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) std::abort();
+  const char* path = std::getenv("ORACLE_OUTPUT");
+  output = path == nullptr ? nullptr : std::fopen(path, "ae");
+  if (library == nullptr || output == nullptr) std::abort();
   init_local = STALLPROF_FIND(unw_init_local2);
   step = STALLPROF_FIND(unw_step);
   get_register = STALLPROF_FIND(unw_get_reg);
@@ -77,11 +80,8 @@ void Compare(int /*number*/, siginfo_t* /*info*/, void* context) {
 
 [[gnu::destructor]] void Finish() {
   busy.test_and_set();
-  const char* path = std::getenv("ORACLE_OUTPUT");
-  if (FILE* file = path == nullptr ? nullptr : std::fopen(path, "a")) {
-    std::fprintf(file, "%ld %ld %ld %ld\n", stacks, equal, complete, frame_count);
-    std::fclose(file);
-  }
+  std::fprintf(output, "%ld %ld %ld %ld\n", stacks, equal, complete, frame_count);
+  std::fclose(output);
 }
 
 }  // namespace
