@@ -20,8 +20,9 @@ for target in "${targets[@]}"; do
   # Of many edits at once, one would always get the file refused.
   case $target in recording | profile) longest=128 ;; *) longest=12000 ;; esac
   mkdir -p "$work/corpus"
+  # With this much code, the entropic schedule would take more time than the target.
   STALLPROF_FUZZ=$target STALLPROF_BUILD_THREADS=1 build/sanitized/tests/fuzz/fuzzer \
     -max_total_time="$seconds" -timeout=25 -rss_limit_mb=3000 -max_len="$longest" -len_control=0 \
-    -entropic_scale_per_exec_time=1 -print_final_stats=1 \
+    -entropic=0 -print_final_stats=1 \
     -artifact_prefix="$work/" "$work/corpus" "tests/fuzz/inputs/$target"
 done
