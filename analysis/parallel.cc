@@ -40,19 +40,32 @@ std::vector<Worker> FindWorkers(const Selection& selection, const Calls& calls) 
   const auto life_of = [](const profile::Thread& thread) -> std::int64_t {
     return thread.end_ns - thread.start_ns - thread.paused_ns;
   };
-  std::vector<std::int64_t> parallel_ns(catalog.processes.size());  // Its longest such thread's.
+  const auto busy_ns = [&](const profile::Thread& thread) -> std::int64_t {
+    const std::int64_t cpu_ns = thread.user_ns + thread.kernel_ns;
+    return cpu_ns > life_of(thread) / 10 ? cpu_ns : 0;
+  };
+  struct Team {
+    std::int64_t life_ns = 0;     // Of its longest thread that uses MPI or OpenMP.
+    std::int64_t helpers_ns = 0;  // What the other threads computed, if they were busy.
+  };
+  std::vector<Team> teams(catalog.processes.size());
   for (Id id = 0; id < times.size(); ++id) {
-    std::int64_t& longest = parallel_ns[catalog.threads[id].process];
-    if (is_parallel(id)) longest = std::max(longest, life_of(catalog.threads[id]));
+    const profile::Thread& thread = catalog.threads[id];
+    Team& team = teams[thread.process];
+    if (is_parallel(id)) {
+      team.life_ns = std::max(team.life_ns, life_of(thread));
+    } else {
+      team.helpers_ns += busy_ns(thread);
+    }
   }
   std::vector<Worker> workers;
   for (Id id = 0; id < times.size(); ++id) {
     const profile::Thread& thread = catalog.threads[id];
+    const Team& team = teams[thread.process];
     const std::int64_t life_ns = life_of(thread);
-    const bool is_busy =
-        thread.user_ns + thread.kernel_ns > std::max(life_ns, parallel_ns[thread.process]) / 10;
-    if (selection.threads()[id] && parallel_ns[thread.process] > 0 && life_ns > 0 &&
-        (is_parallel(id) || is_busy)) {
+    // Brief threads count where together they matter, as when each step starts its own.
+    const bool helps = busy_ns(thread) > 0 && team.helpers_ns > team.life_ns / 10;
+    if (selection.threads()[id] && team.life_ns > 0 && life_ns > 0 && (is_parallel(id) || helps)) {
       workers.push_back({id, thread.process, life_ns, thread.queued_ns.value_or(0), times[id]});
     }
   }

@@ -20,8 +20,9 @@ struct SourceFrame {
 
 // Whether a source file is a header of the C or C++ library.
 inline bool IsStandardHeader(std::string_view file) {
-  const auto has = [file](std::string_view part) { return file.find(part) != file.npos; };
-  return (has("/c++/") && has("/include/")) || (file.starts_with("/usr/include/") && has("/bits/"));
+  // Debian has /usr/include/x86_64-linux-gnu/c++/12/bits too.
+  return file.find("/include/c++/") != file.npos ||
+         (file.starts_with("/usr/include/") && file.find("/bits/") != file.npos);
 }
 
 // Whether it is one of the system's or the compiler's headers, such as Eigen's.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -31,20 +32,35 @@ absl::Status Unwritable(const std::string& path) {
                   errno == ELOOP ? "it is a link" : std::strerror(errno)));
 }
 
-// A new file beside it, with its mode. Empty for what is no plain file that may be replaced.
-std::string DraftFor(const std::string& path) {
+// Whether a new file can take its place with no loss: of its owner, links or access list.
+bool IsReplaceable(const std::string& path, struct stat& old) {
+  return lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode) && old.st_uid == geteuid() &&
+         old.st_nlink == 1 && access(path.c_str(), W_OK) == 0 &&
+         getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) < 0;
+}
+
+// A new file beside it, with its mode. Empty if it is to be written in place.
+absl::StatusOr<std::string> DraftFor(const std::string& path) {
   struct stat old {};
-  if (lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode) || old.st_uid != geteuid() ||
-      old.st_nlink != 1 || access(path.c_str(), W_OK) != 0) {
-    return "";
-  }
+  if (!IsReplaceable(path, old)) return "";
   std::string name = path + ".XXXXXX";
   const os::Descriptor draft(mkstemp(name.data()));
+  if (!draft.is_open() && (errno == ENOSPC || errno == EDQUOT)) return Unwritable(path);
   if (!draft.is_open()) return "";
   // A group that we are no member of cannot be kept, and another must not get its rights.
   const bool keeps_group = fchown(draft.get(), old.st_uid, old.st_gid) == 0;
   fchmod(draft.get(), old.st_mode & (keeps_group ? 0777 : 0707));
   return name;
+}
+
+bool PutInPlace(const std::string& draft, const std::string& path) {
+  if (rename(draft.c_str(), path.c_str()) == 0) return true;
+  // It is mounted there, as into a container.
+  std::error_code error;
+  return errno == EBUSY &&
+         std::filesystem::copy_file(draft, path, std::filesystem::copy_options::overwrite_existing,
+                                    error) &&
+         unlink(draft.c_str()) == 0;
 }
 
 int WriteTo(std::ostream& out, const std::string& name,
@@ -63,13 +79,15 @@ int WriteOutput(const std::string& path, absl::FunctionRef<absl::Status(std::ost
   }
   std::error_code ignored;
   const bool is_new = !exists(std::filesystem::symlink_status(path, ignored));
-  const std::string draft = DraftFor(path);
+  const absl::StatusOr<std::string> made = DraftFor(path);
+  if (!made.ok()) return Fail(made.status());
+  const std::string& draft = *made;
   const std::string& place = draft.empty() ? path : draft;
   std::ofstream file(place);
   int exit_code = WriteTo(file, path, write);
   if (exit_code == 0) {
     file.close();
-    if (!file || (!draft.empty() && rename(draft.c_str(), path.c_str()) != 0)) {
+    if (!file || (!draft.empty() && !PutInPlace(draft, path))) {
       exit_code = Fail(Unwritable(path));
     }
   }

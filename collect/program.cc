@@ -111,8 +111,8 @@ std::vector<std::string> LibrariesOf(const std::filesystem::path& program) {
   const std::string loader = elf == nullptr ? "" : elf->Interpreter();
   if (loader.empty()) return {};
   // A parallel file system can take long while a large job starts.
-  const absl::StatusOr<os::Output> listing =
-      os::OutputOf({loader, "--list", fs::absolute(program)}, std::chrono::minutes(10));
+  const absl::StatusOr<os::Output> listing = os::OutputOf(
+      {loader, "--list", fs::absolute(program)}, std::chrono::minutes(10), os::Errors::kShown);
   if (!listing.ok()) return {};
   std::vector<std::string> libraries;
   for (const absl::string_view line : absl::StrSplit(listing->text, '\n')) {

@@ -16,14 +16,16 @@ namespace stallprof::os {
 namespace {
 
 // Returns 0 or an errno value.
-int Spawn(std::vector<std::string>& command, int output, pid_t& pid) {
+int Spawn(std::vector<std::string>& command, int output, Errors errors, pid_t& pid) {
   const std::vector<char*> words = ArgumentArray(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   // First, since the pipe has the number of a standard stream if that was closed.
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  if (errors == Errors::kDropped) {
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  }
   const int error = posix_spawn(&pid, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   return error;
@@ -56,10 +58,12 @@ std::vector<char*> ArgumentArray(std::vector<std::string>& words) {
   return pointers;
 }
 
-absl::StatusOr<Output> OutputOf(std::vector<std::string> command, std::chrono::seconds patience) {
+absl::StatusOr<Output> OutputOf(std::vector<std::string> command, std::chrono::seconds patience,
+                                Errors errors) {
   std::array<int, 2> ends{-1, -1};
   pid_t pid = 0;
-  const int error = pipe2(ends.data(), O_CLOEXEC) == 0 ? Spawn(command, ends[1], pid) : errno;
+  const int error =
+      pipe2(ends.data(), O_CLOEXEC) == 0 ? Spawn(command, ends[1], errors, pid) : errno;
   close(ends[1]);
   std::optional<std::string> text = error == 0 ? ReadToEnd(ends[0], patience) : std::nullopt;
   close(ends[0]);

@@ -17,8 +17,11 @@ struct Output {
   int wait_status = 0;  // It stays so where SIGCHLD is ignored.
 };
 
-// Runs it with no input, and drops its standard error. DeadlineExceeded if it had to be killed;
+enum class Errors { kDropped, kShown };
+
+// Runs it with no input. DeadlineExceeded if it had to be killed;
 // any other error is the C library's word for why it did not start.
-absl::StatusOr<Output> OutputOf(std::vector<std::string> command, std::chrono::seconds patience);
+absl::StatusOr<Output> OutputOf(std::vector<std::string> command, std::chrono::seconds patience,
+                                Errors errors = Errors::kDropped);
 
 }  // namespace stallprof::os

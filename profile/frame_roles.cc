@@ -70,7 +70,7 @@ FrameRole RoleOf(std::string_view module, std::string_view function, std::string
                            IsAny(function, {"free", "_int_free", "aligned_alloc", "valloc"});
     return allocates ? FrameRole::kAllocator : FrameRole::kRuntime;
   }
-  if (IsLanguageLibrary(module) || IsOpenMpLibrary(module) ||
+  if (IsLanguageLibrary(module) || IsOpenMpLibrary(module) || module.starts_with("libomptarget") ||
       StartsWithAny(function,
                     {"std::", "__gnu_cxx::", "operator new", "_gfortran_", "for_alloc", "_FortranA",
                      "boost::container::", "boost::unordered::", "Eigen::", "Kokkos::"}) ||

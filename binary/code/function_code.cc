@@ -13,6 +13,7 @@ FunctionCode::FunctionCode(const Architecture& architecture, std::uint64_t addre
       jumps_to_(instructions_.size()) {
   for (std::size_t from = 0; from < size(); ++from) {
     Instruction& jump = instructions_[from];
+    if (jump.flow == Flow::kJump && !jump.target_address) has_indirect_jump_ = true;
     if (!jump.target_address || jump.flow == Flow::kCall) continue;
     jump.target = IndexAt(*jump.target_address);
     if (jump.target) jumps_to_[*jump.target].push_back(from);

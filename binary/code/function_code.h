@@ -27,6 +27,7 @@ class FunctionCode {
   // The jumps and branches that lead to an instruction.
   std::span<const std::size_t> JumpsTo(std::size_t index) const { return jumps_to_[index]; }
   bool FallsInto(std::size_t index) const;
+  bool has_indirect_jump() const { return has_indirect_jump_; }
   // For a call that never returns.
   void EndFlowAt(std::size_t index) { instructions_[index].flow = Instruction::Flow::kEnd; }
 
@@ -34,6 +35,7 @@ class FunctionCode {
   const Architecture* architecture_;
   std::vector<Instruction> instructions_;
   std::vector<std::vector<std::size_t>> jumps_to_;
+  bool has_indirect_jump_ = false;
 };
 
 }  // namespace stallprof::binary

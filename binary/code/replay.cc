@@ -54,7 +54,14 @@ std::optional<std::size_t> OnlyWayTo(const FunctionCode& code, std::size_t index
     const bool is_known = jumps.empty() && code[index - 1].flow != Instruction::Flow::kCall;
     return is_known ? std::optional(index - 1) : std::nullopt;
   }
-  return index > 0 && jumps.size() == 1 ? std::optional(jumps[0]) : std::nullopt;
+  const auto is_padding = [&code](std::size_t at) {
+    return code[at].operation == Operation::kNothing;
+  };
+  std::size_t start = index;
+  while (start > 0 && is_padding(start - 1)) --start;
+  // A call leads to the function's start, and a switch's table to any label.
+  const bool is_known = start > 0 && jumps.size() == 1 && !code.has_indirect_jump();
+  return is_known ? std::optional(jumps[0]) : std::nullopt;
 }
 
 }  // namespace

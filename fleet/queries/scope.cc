@@ -48,8 +48,8 @@ absl::StatusOr<Scope> Scope::Make(Store& store, const std::string& name,
   const absl::StatusOr<Marks> marks = ReadMarks(store);
   if (absl::IsNotFound(marks.status())) {
     return absl::NotFoundError(fmt::format(
-        "there is no store of stallprof's at {}.\nStart `stallprof agent` with the same --store.",
-        name));
+        "there is no store of stallprof's at {}{}.\nStart `stallprof agent` with the same --store.",
+        name, IsUrl(name) ? ", or a shard lacks its tables" : ""));
   }
   if (!marks.ok()) return marks.status();
   Scope scope(store);

@@ -8,9 +8,9 @@
 
 #if STALLPROF_HAS_HWLOC
 #include <hwloc.h>
+#endif
 
 #include "os/files.h"
-#endif
 
 namespace stallprof::simulate {
 namespace {

@@ -104,8 +104,11 @@ TEST(AddressRecovery, ReplaysAcrossTheOnlyJumpThatLeadsThere) {
       "c3",        // ret
   };
   EXPECT_THAT(Recover(code, 8, {{kAx, 0x1400}, {kSi, 0x9000}}), Is(Kind::kExact, 0x9005));
-  code.emplace_back("ebf8");  // jmp 1b
-  EXPECT_EQ(Recover(code, 8, {{kAx, 0x1400}, {kSi, 0x9000}}).kind, Kind::kLost);
+  code.emplace_back();
+  for (const char* other_way : {"ebf8", "ffe0"}) {  // jmp 1b; jmp rax
+    code.back() = other_way;
+    EXPECT_EQ(Recover(code, 8, {{kAx, 0x1400}, {kSi, 0x9000}}).kind, Kind::kLost) << other_way;
+  }
 }
 
 TEST(AddressRecovery, LostIndexLeavesTheBasePlusOneElement) {

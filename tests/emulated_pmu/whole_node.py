@@ -11,6 +11,10 @@ store = "/tmp/store"
 health_file = "/out/health"
 """
 ASK = "stallprof fleet {0} --store /tmp/{1} --format json >$OUT/{2}; "
+# Here the agent reads its own libraries for longer than a job's samples wait for their names.
+UNTIL_OWN_FILES_ARE_READ = (
+    "calm=0; while [ $calm -lt 3 ]; do sleep 0.5; "
+    "if ps | grep -q '[d]igest'; then calm=0; else calm=$((calm + 1)); fi; done; ")
 
 
 class WholeNode(GuestCase):
@@ -33,7 +37,7 @@ class WholeNode(GuestCase):
             "set -e; export STALLPROF_METRICS_PATH=$PWD/own.toml; " +
             self.agent("one", "--user user") +
             "./three_parts 0; su -p user -c './three_parts 0'; kill $one; wait $one; " +
-            self.agent("all") +
+            self.agent("all") + UNTIL_OWN_FILES_ARE_READ +
             "SLURM_JOB_ID=1 ./phases 1; SLURM_JOB_ID=2 su -p user -c './three_parts 5'; "
             "SLURM_JOB_ID=3 stallprof run -q -o own -e cycles -m ipc ./three_parts 10; "
             "kill $all; wait $all; " + ASK.format("jobs", "all", "jobs") +

@@ -57,7 +57,7 @@ class Shards:
 
 
 class Relay(http.server.ThreadingHTTPServer):
-    """Stands before the first shard. It can lose or pad replies, ask for a password, or speak TLS."""
+    """Before the first shard, it can lose or pad replies, ask for a password, or speak TLS."""
 
     replies_to_lose = 0
     authorisation = None

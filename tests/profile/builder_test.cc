@@ -173,6 +173,9 @@ TEST(FrameRoles, WrappersAreThoseWhoseNameSaysNothingElse) {
   for (const char* name : {"alloc_matrix", "grid_by_calloc", "Pair::allocate", "make_node"}) {
     EXPECT_EQ(RoleOf("app", name, ""), FrameRole::kUser) << name;
   }
+  EXPECT_EQ(RoleOf("app", "at", "/home/me/c++/solver/include/grid.h"), FrameRole::kUser);
+  EXPECT_EQ(RoleOf("app", "at", "/opt/gcc/include/c++/14/array"), FrameRole::kRuntime);
+  EXPECT_EQ(RoleOf("libomptarget.so", "targetDataBegin", ""), FrameRole::kRuntime);
   EXPECT_EQ(RoleOf("libhdf5.so.103", "H5MM_malloc", ""), FrameRole::kWrapper);
 }
 

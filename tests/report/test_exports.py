@@ -198,12 +198,24 @@ class Output(ExportCase):
         old.chmod(0o640)
         before = set(self.directory.iterdir())
         for name in ("old.pb", "new.pb"):
-            failed = self.execute("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh", STALLPROF,
-                                  "export", "run", "--to", "pprof", "-o", name, status=1)
+            failed = self.execute("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh",
+                                  STALLPROF, "export", "run", "--to", "pprof", "-o", name, status=1)
             self.assertIn(f"cannot write to {name}", failed.stderr)
         self.assertEqual((set(self.directory.iterdir()), old.read_text()), (before, "yesterday's"))
         self.stallprof("export", "run", "--to", "pprof", "-o", old)
         self.assertEqual((old.read_bytes()[:2], old.stat().st_mode & 0o777), (b"\x1f\x8b", 0o640))
+
+    def test_a_file_that_is_mounted_by_itself_is_written(self):
+        self.record("true")
+        for name in ("outside.pb", "inside.pb"):
+            (self.directory / name).touch()
+        mounted = ["unshare", "-rm", "sh", "-c", 'mount --bind outside.pb inside.pb && exec "$@"',
+                   "sh"]
+        if self.execute(*mounted, "true", status=None).returncode != 0:
+            self.skipTest("mounts are not allowed here")
+        self.execute(*mounted, STALLPROF, "export", "run", "--to", "pprof", "-o", "inside.pb")
+        self.assertEqual((self.directory / "outside.pb").read_bytes()[:2], b"\x1f\x8b")
+        self.assertEqual(list(self.directory.glob("inside.pb.*")), [])
 
 
 class Pandas(ExportCase):
