@@ -107,9 +107,15 @@ class Formula::Parser {
            Fail(fmt::format("it passes {} numbers, names and operators", kMostSteps));
   }
 
-  // Skips white space.
+  // Skips white space, and the no-break spaces of a formula that was copied from a web page.
   bool AtEnd() {
-    while (position_ < text_.size() && absl::ascii_isspace(text_[position_])) ++position_;
+    for (; position_ < text_.size(); ++position_) {
+      if (text_.substr(position_, 2) == "\u00a0") {
+        ++position_;
+      } else if (!absl::ascii_isspace(text_[position_])) {
+        break;
+      }
+    }
     return position_ == text_.size();
   }
 

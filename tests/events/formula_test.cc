@@ -27,6 +27,7 @@ TEST(Formula, FollowsTheRulesOfArithmetic) {
   EXPECT_EQ(Evaluate("(1 + a) * b").number, 14);
   EXPECT_EQ(Evaluate("a - b - 1").number, 3);
   EXPECT_EQ(Evaluate("a / b / 2").number, 1.5);
+  EXPECT_EQ(Evaluate("a\u00a0*\u00a0b\u00a0").number, 12);
   EXPECT_EQ(Evaluate("a / -b").number, -3);
   EXPECT_EQ(Evaluate("MAX(A, b) -\n min(a, 1e1 * .5)").number, 1);
 }
