@@ -321,10 +321,7 @@ absl::StatusOr<LaunchResult> Launch(const LaunchRequest& request,
   if (!outcome.processes_remain) drainer.EndAll();
   if (const absl::Status wrote = WriteOutcome(directory->launch_file, drainer, outcome);
       !wrote.ok()) {
-    warn(
-        fmt::format("the recording is incomplete: {}.\nFree some space or give -o another place, "
-                    "and run it again.",
-                    std::string(wrote.message())));
+    warn(ExplainFailedWrite(wrote));
   }
   if (outcome.processes_remain || drainer.ImageIsExpected()) {
     Detach(segment, drainer, directory->launch_file, outcome);

@@ -150,4 +150,11 @@ void AbandonRunDirectory(const RunDirectory& directory) {
   if (directory.created) fs::remove(path, error);
 }
 
+std::string ExplainFailedWrite(const absl::Status& failure) {
+  return fmt::format(
+      "the recording is incomplete: {}.\nFree some space or give -o another place, and run it "
+      "again.",
+      std::string(failure.message()));
+}
+
 }  // namespace stallprof::collect

@@ -25,4 +25,6 @@ absl::StatusOr<RunDirectory> ClaimRunDirectory(const std::filesystem::path& requ
 // Undoes a claim whose program could not be started.
 void AbandonRunDirectory(const RunDirectory& directory);
 
+std::string ExplainFailedWrite(const absl::Status& failure);
+
 }  // namespace stallprof::collect

@@ -268,10 +268,7 @@ absl::StatusOr<collect::LaunchResult> Start(const Request& request, const Engine
   }
   if (const absl::Status wrote = recording::Append(directory->launch_file, host.outcome);
       !wrote.ok()) {
-    listeners.warn(
-        fmt::format("the recording is incomplete: {}.\nFree some space or give -o another place, "
-                    "and run it again.",
-                    std::string(wrote.message())));
+    listeners.warn(collect::ExplainFailedWrite(wrote));
   }
   return collect::LaunchResult{job, directory->shown, status, has_run};
 }

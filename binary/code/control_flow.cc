@@ -9,10 +9,6 @@ namespace {
 
 using Flow = Instruction::Flow;
 
-bool IsIndirectJump(const Instruction& instruction) {
-  return instruction.flow == Flow::kJump && !instruction.target_address;
-}
-
 bool EndsBlock(const Instruction& instruction) {
   return instruction.flow != Flow::kNext && instruction.flow != Flow::kCall;
 }

@@ -6,6 +6,10 @@ namespace stallprof::binary {
 
 using Flow = Instruction::Flow;
 
+bool IsIndirectJump(const Instruction& instruction) {
+  return instruction.flow == Flow::kJump && !instruction.target_address;
+}
+
 FunctionCode::FunctionCode(const Architecture& architecture, std::uint64_t address,
                            std::span<const std::uint8_t> bytes)
     : architecture_(&architecture),
@@ -13,7 +17,7 @@ FunctionCode::FunctionCode(const Architecture& architecture, std::uint64_t addre
       jumps_to_(instructions_.size()) {
   for (std::size_t from = 0; from < size(); ++from) {
     Instruction& jump = instructions_[from];
-    if (jump.flow == Flow::kJump && !jump.target_address) has_indirect_jump_ = true;
+    if (IsIndirectJump(jump)) has_indirect_jump_ = true;
     if (!jump.target_address || jump.flow == Flow::kCall) continue;
     jump.target = IndexAt(*jump.target_address);
     if (jump.target) jumps_to_[*jump.target].push_back(from);

@@ -11,6 +11,8 @@
 
 namespace stallprof::binary {
 
+bool IsIndirectJump(const Instruction& instruction);
+
 class FunctionCode {
  public:
   FunctionCode(const Architecture& architecture, std::uint64_t address,
